@@ -1,0 +1,1 @@
+"""Viewport prediction with calibrated uncertainty for tiled 360° video."""

@@ -1,0 +1,36 @@
+"""Faults in what users hand us. Each reads as one plain line, and none knows of HTTP."""
+
+from typing import Any, Self
+
+from pydantic import ValidationError
+
+MAX_CAUSES = 10
+
+
+class TilehaloError(Exception):
+    """The base of every error whose message is meant for the user."""
+
+
+class BundleError(TilehaloError):
+    """A model bundle is missing, damaged or cannot run here."""
+
+
+class TraceError(TilehaloError):
+    """A trace file cannot be read, or holds too little for the job."""
+
+
+class RequestError(TilehaloError):
+    """A request is invalid. `detail` has FastAPI's shape and never echoes a value."""
+
+    def __init__(self, detail: list[dict[str, Any]]) -> None:
+        super().__init__("; ".join(f"{'.'.join(map(str, c['loc'][1:])) or 'body'}: {c['msg']}" for c in detail))
+        self.detail = detail
+
+    @classmethod
+    def at(cls, *field: str | int, cause: str) -> Self:
+        return cls([{"type": "value_error", "loc": ["body", *field], "msg": cause}])
+
+    @classmethod
+    def of(cls, error: ValidationError) -> Self:
+        causes = error.errors(include_url=False, include_context=False, include_input=False)[:MAX_CAUSES]
+        return cls([{"type": c["type"], "loc": ["body", *c["loc"]], "msg": c["msg"]} for c in causes])

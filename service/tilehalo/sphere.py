@@ -1,0 +1,63 @@
+"""Geometry on the unit sphere.
+
+Angles are `(..., 2)` arrays of yaw and pitch in degrees, right and up positive. Directions are
+`(..., 3)` arrays with x ahead, y right and z up.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+
+
+def wrap_deg(yaw_deg: Floats) -> Floats:
+    """The same yaw from -180 to 180. Exact for any finite value."""
+    rest = np.fmod(yaw_deg, 360)
+    wrapped: Floats = rest - 360 * np.rint(rest / 360)
+    return wrapped
+
+
+def to_direction(angles_deg: Floats) -> Floats:
+    radians = np.radians(angles_deg)
+    cos, sin = np.cos(radians), np.sin(radians)
+    direction = np.empty((*radians.shape[:-1], 3), radians.dtype)
+    direction[..., 0] = cos[..., 1] * cos[..., 0]
+    direction[..., 1] = cos[..., 1] * sin[..., 0]
+    direction[..., 2] = sin[..., 1]
+    return direction
+
+
+def to_angles(direction: Floats) -> Floats:
+    """The yaw and pitch of directions, which need not have unit length."""
+    x, y, z = direction[..., 0], direction[..., 1], direction[..., 2]
+    angles = np.empty((*direction.shape[:-1], 2), direction.dtype)
+    np.arctan2(y, x, out=angles[..., 0])
+    np.arctan2(z, np.sqrt(x * x + y * y), out=angles[..., 1])
+    angles *= 180 / np.pi
+    return angles
+
+
+def distance_deg(a_deg: Floats, b_deg: Floats) -> Floats:
+    """The great-circle distance between angles, accurate both near 0 and near 180."""
+    a, b = to_direction(a_deg), to_direction(b_deg)
+    distance: Floats = 2 * np.degrees(np.arctan2(np.linalg.norm(a - b, axis=-1), np.linalg.norm(a + b, axis=-1)))
+    return distance
+
+
+def slerp(a_deg: Floats, b_deg: Floats, share: Floats) -> Floats:
+    """The angles a `share` of the way from a to b along the shorter great circle."""
+    a, b = to_direction(a_deg), to_direction(b_deg)
+    arc = np.arccos(np.einsum("...i,...i", a, b).clip(-1, 1)) + 1e-9  # never 0, where both weights would vanish
+    return to_angles(a * np.sin((1 - share) * arc)[..., None] + b * np.sin(share * arc)[..., None])
+
+
+def resample(times_s: Floats, angles_deg: Floats, at_s: Floats) -> Floats:
+    """A path's angles at other times. `times_s` never falls; of equal times the last counts; the ends hold."""
+    before = (np.searchsorted(times_s, at_s, side="right") - 1).clip(0)
+    after = np.minimum(before + 1, len(times_s) - 1)
+    after = np.searchsorted(times_s, times_s[after], side="right") - 1
+    share = (at_s - times_s[before]) / np.maximum(times_s[after] - times_s[before], 1e-12)
+    return slerp(angles_deg[before], angles_deg[after], share.clip(0, 1))

@@ -1,0 +1,1 @@
+"""What lives on disk: published versions, audiences and recordings."""

@@ -1,0 +1,1 @@
+"""Trains, calibrates, evaluates and publishes the bundles that tilehalo serves."""
