@@ -1,0 +1,86 @@
+"""The columns of a trace file, and how Arrow batches of them become rows and back."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tilehalo.errors import TraceError
+from tilehalo.schema import MAX_VIDEO_ID
+from tilehalo.traces.numbers import Numbers, shown
+from tilehalo.traces.rows import Locate, Rows, Viewing
+
+POSE = ("time_s", "yaw_deg", "pitch_deg")
+NAMES = ("video", "viewer")
+BATCH_ROWS = 1 << 18
+
+
+def keyword(text: str) -> str:
+    """A column's or a split's name however it was typed: `Time (s)` is `time_s`."""
+    return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold()))
+
+
+def find_columns(place: str, header: Sequence[str], named: bool) -> dict[str, int]:
+    """Where each known column is. `named` rows must say their video and viewer."""
+    words = [keyword(name) for name in header]
+    needed = (*NAMES, *POSE) if named else POSE
+    if missing := [name for name in needed if name not in words]:
+        raise TraceError(
+            f"{place}: no column {', '.join(missing)} among {shown(', '.join(header), 200)}; "
+            f"name the columns {', '.join(needed)}"
+        )
+    known = [name for name in (*Viewing._fields, *POSE) if name in words]
+    if twice := [name for name in known if words.count(name) > 1]:
+        raise TraceError(f"{place}: two columns are named {twice[0]}; rename or delete one")
+    return {name: words.index(name) for name in known}
+
+
+def to_rows(batches: Iterable[dict[str, Any]], locate: Locate, named: bool, unescape: Callable[[str], str]) -> Rows:
+    """Each batch maps the known columns' names to Arrow arrays."""
+    numbers, parts, done = Numbers(locate), [], 0
+    for batch in batches:
+        time_s, yaw_deg, pitch_deg = (numbers.parse(name, batch[name], done) for name in POSE)
+        viewing, first = _distinct([batch[name] for name in Viewing._fields if name in batch], len(time_s))
+        labels = [batch[n].take(first).to_pylist() if n in batch else [""] * len(first) for n in Viewing._fields]
+        viewings = []
+        for row, *cells in zip(first.tolist(), *labels, strict=True):
+            video, viewer, split, stretch = (unescape(cell or "") for cell in cells)
+            for name, text in zip(NAMES, (video, viewer), strict=True):
+                if named and not 0 < len(text) <= MAX_VIDEO_ID:
+                    raise TraceError(
+                        f"{locate(done + row)}: {name} is {shown(text)}; "
+                        f"give every row a {name} of 1 to {MAX_VIDEO_ID} characters"
+                    )
+            viewings.append(Viewing(video, viewer, keyword(split) or None, stretch))
+        parts.append(Rows(viewings, viewing, time_s, np.column_stack([yaw_deg, pitch_deg])))
+        done += len(time_s)
+    numbers.finish()
+    # Joining also merges labels that were typed in two ways, so even a lone batch needs it.
+    return Rows.join([*parts, Rows.join([])])
+
+
+def _distinct(columns: Sequence[Any], length: int) -> tuple[Any, Any]:
+    """Each row's number among the distinct rows, counted as they first appear, and each one's first row."""
+    key = np.zeros(length, np.int32)
+    for column in columns:
+        codes = pc.dictionary_encode(column, null_encoding="encode")
+        pairs = key.astype(np.int64) * len(codes.dictionary) + codes.indices.to_numpy()
+        key = pc.dictionary_encode(pa.array(pairs)).indices.to_numpy()
+    return key, np.flatnonzero(np.diff(np.maximum.accumulate(key), prepend=-1))
+
+
+def to_tables(rows: Rows, escape: Callable[[str], str]) -> Iterator[Any]:
+    """At least one table. `split` and `stretch` are left out where no row has one."""
+    labels = {
+        name: pa.array([escape(text) if (text := viewing[i]) else None for viewing in rows.viewings], pa.string())
+        for i, name in enumerate(Viewing._fields)
+        if name in NAMES or any(viewing[i] for viewing in rows.viewings)
+    }
+    for begin in range(0, max(len(rows.time_s), 1), BATCH_ROWS):
+        part = rows.take(slice(begin, begin + BATCH_ROWS))
+        poses = dict(zip(POSE, (part.time_s, *part.angles_deg.T), strict=True))
+        yield pa.table({name: texts.take(part.viewing) for name, texts in labels.items()} | poses)
