@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from tilehalo.errors import TraceError
 from tilehalo.schema import MAX_VIDEO_ID
+from tilehalo.sphere import Floats
 from tilehalo.traces.numbers import Numbers, shown
 from tilehalo.traces.rows import Locate, Rows, Viewing
 
@@ -41,26 +42,31 @@ def find_columns(place: str, header: Sequence[str], named: bool) -> dict[str, in
 
 def to_rows(batches: Iterable[dict[str, Any]], locate: Locate, named: bool, unescape: Callable[[str], str]) -> Rows:
     """Each batch maps the known columns' names to Arrow arrays."""
-    numbers, parts, done = Numbers(locate), [], 0
+    numbers, done = Numbers(locate), 0
+    viewings: dict[Viewing, int] = {}
+    seen: dict[tuple[str | None, ...], int] = {}  # by the cells as typed: two spellings may be one viewing
+    viewing, angles_deg = [np.empty(0, np.int32)], [np.empty((0, 2))]
+    time_s: list[Floats] = [np.empty(0)]
     for batch in batches:
-        time_s, yaw_deg, pitch_deg = (numbers.parse(name, batch[name], done) for name in POSE)
-        viewing, first = _distinct([batch[name] for name in Viewing._fields if name in batch], len(time_s))
-        labels = [batch[n].take(first).to_pylist() if n in batch else [""] * len(first) for n in Viewing._fields]
-        viewings = []
-        for row, *cells in zip(first.tolist(), *labels, strict=True):
-            video, viewer, split, stretch = (unescape(cell or "") for cell in cells)
-            for name, text in zip(NAMES, (video, viewer), strict=True):
-                if named and not 0 < len(text) <= MAX_VIDEO_ID:
-                    raise TraceError(
-                        f"{locate(done + row)}: {name} is {shown(text)}; "
-                        f"give every row a {name} of 1 to {MAX_VIDEO_ID} characters"
-                    )
-            viewings.append(Viewing(video, viewer, keyword(split) or None, stretch))
-        parts.append(Rows(viewings, viewing, time_s, np.column_stack([yaw_deg, pitch_deg])))
-        done += len(time_s)
+        times, *angles = (numbers.parse(name, batch[name], done) for name in POSE)
+        local, first = _distinct([batch[name] for name in Viewing._fields if name in batch], len(times))
+        texts = [batch[n].take(first).to_pylist() if n in batch else [None] * len(first) for n in Viewing._fields]
+        labels = list(zip(*texts, strict=True))
+        for row, cells in zip(first.tolist(), labels, strict=True):
+            if cells not in seen:
+                video, viewer, split, stretch = (unescape(cell or "") for cell in cells)
+                for name, text in zip(NAMES, (video, viewer), strict=True):
+                    if named and not 0 < len(text) <= MAX_VIDEO_ID:
+                        fix = f"give every row a {name} of 1 to {MAX_VIDEO_ID} characters"
+                        raise TraceError(f"{locate(done + row)}: {name} is {shown(text)}; {fix}")
+                label = Viewing(video, viewer, keyword(split) or None, stretch)
+                seen[cells] = viewings.setdefault(label, len(viewings))
+        viewing.append(np.array([seen[cells] for cells in labels], np.int32)[local])
+        time_s.append(times)
+        angles_deg.append(np.column_stack(angles))
+        done += len(times)
     numbers.finish()
-    # Joining also merges labels that were typed in two ways, so even a lone batch needs it.
-    return Rows.join([*parts, Rows.join([])])
+    return Rows(list(viewings), np.concatenate(viewing), np.concatenate(time_s), np.concatenate(angles_deg))
 
 
 def _distinct(columns: Sequence[Any], length: int) -> tuple[Any, Any]:

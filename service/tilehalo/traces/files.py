@@ -131,7 +131,8 @@ def _write(path: Path, rows: Rows, recorded: bool) -> None:
     from tilehalo.traces import csv_format, parquet_format
 
     check_destination(path)
-    check_values(rows, lambda row: f"{path} was not written, row {row + 1}")
+    for check in [check_values] if recorded else [check_values, check_span]:  # never write what cannot be read
+        check(rows, lambda row: f"{path} was not written, row {row + 1}")
     data = csv_format.encode(rows) if path.suffix.lower() == CSV else parquet_format.encode(rows, recorded)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, data)

@@ -17,6 +17,8 @@ from tilehalo.traces.rows import Locate, Rows
 VERSION = 1
 VERSION_KEY = b"tilehalo.traces.version"
 RECORDED_KEY = b"tilehalo.traces.recorded"
+MAX_ROWS = 500_000_000
+"""Parquet can pack more rows into a small file than any memory holds."""
 
 
 def read(path: Path, named: bool) -> tuple[Rows, Locate, bool]:
@@ -40,6 +42,8 @@ def read(path: Path, named: bool) -> tuple[Rows, Locate, bool]:
 
 
 def _batches(path: Path, file: Any, named: bool) -> Iterator[dict[str, Any]]:
+    if file.metadata.num_rows > MAX_ROWS:
+        raise TraceError(f"{path}: {file.metadata.num_rows:,} rows is over the limit of {MAX_ROWS:,}; give a sample")
     header = file.schema_arrow.names
     columns = {name: header[i] for name, i in find_columns(str(path), header, named).items()}
     for batch in file.iter_batches(BATCH_ROWS, columns=list(columns.values()), use_threads=False):

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tilehalo.errors import TraceError
 from tilehalo.schema import MAX_TIME_S
@@ -68,7 +69,7 @@ class Rows:
         return np.flatnonzero(np.concatenate([[True], broken]))
 
 
-def refuse(bad: Any, locate: Locate, describe: Callable[[int], str]) -> None:
+def refuse(bad: NDArray[np.bool], locate: Locate, describe: Callable[[int], str]) -> None:
     """Raise for the first row that the mask `bad` marks."""
     if np.any(bad):
         row = int(np.argmax(bad))
@@ -98,14 +99,21 @@ def in_time_order(rows: Rows, locate: Locate) -> Rows:
     def locate_gap(gap: int) -> str:
         return locate(int(order[gap + 1]))
 
-    gap_s = gaps()
+    def common(odd: NDArray[np.bool], share: float) -> NDArray[np.bool]:
+        """The viewings where over a share of the steps are odd; all of them, if that holds for the whole file."""
+        steps, odd_steps = (np.bincount(viewing[1:][at], minlength=len(rows.viewings)) for at in (gap_s != 0, odd))
+        everywhere = odd_steps.sum() > max(1, share * steps.sum())
+        found: NDArray[np.bool] = everywhere | (odd_steps > np.maximum(10, share * steps))
+        return found
+
     # A viewer who seeks or starts again steps back now and then; a shuffle does so at every other row.
-    back = np.count_nonzero(gap_s < 0)
-    if back > 1 and back > np.count_nonzero(gap_s) / 3:
-        order = np.lexsort((rows.time_s, rows.viewing))
+    gap_s = gaps()
+    shuffled = common(gap_s < 0, 1 / 3)
+    if shuffled.any():
+        order = np.lexsort((np.where(shuffled[rows.viewing], rows.time_s, 0), rows.viewing))
         gap_s = gaps()
         refuse(
-            inside & (gap_s == 0) & np.diff(rows.angles_deg[order], axis=0).any(axis=1),
+            inside & shuffled[viewing[1:]] & (gap_s == 0) & np.diff(rows.angles_deg[order], axis=0).any(axis=1),
             locate_gap,
             lambda i: (
                 f"the rows are not in time order, and this viewer has two poses at {rows.time_s[order[i]]:g} s; "
@@ -113,18 +121,14 @@ def in_time_order(rows: Rows, locate: Locate) -> Rows:
             ),
         )
 
-    # A few long gaps are pauses. Mostly long gaps, in the whole file or in one long viewing, are another unit.
+    # Likewise a few long gaps are pauses, while mostly long gaps are another unit.
     long = gap_s > MAX_GAP_S + SLACK_S
-    steps = np.bincount(viewing[1:][gap_s > 0], minlength=len(rows.viewings))
-    long_steps = np.bincount(viewing[1:][long], minlength=len(rows.viewings))
-    if long_steps.sum() <= max(1, steps.sum() / 2):
-        long &= (long_steps > np.maximum(20, steps / 2))[viewing[1:]]
     refuse(
-        long,
+        long & common(long, 1 / 2)[viewing[1:]],
         locate_gap,
         lambda i: (
             f"time_s steps by {gap_s[i]:g} to {rows.time_s[order[i + 1]]:g}, and most steps are over {MAX_GAP_S:g} s; "
-            "if these are milliseconds, divide them by 1000"
+            "give seconds, not milliseconds, and at least one pose a second"
         ),
     )
     return rows if np.all(order[1:] > order[:-1]) else rows.take(order)
