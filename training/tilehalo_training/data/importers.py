@@ -25,7 +25,7 @@ Poses = tuple[Floats, Floats, Ints | None]
 def _david(table: Floats, locate: Locate) -> Poses:
     index, place = table[:, 0], table[:, 1:3]
     refuse(
-        ((place < 0) | (place > 1)).any(axis=1),
+        abs(place - 0.5).max(axis=1) > 0.5,
         locate,
         lambda i: f"longitude and latitude are {place[i].tolist()}; both must run from 0 to 1",
     )
@@ -162,7 +162,8 @@ def _read(path: Path, layout: Layout, prefix: str, video: str, viewer: str) -> l
 
 def _read_numbers(path: Path, names: tuple[str, ...]) -> tuple[Floats, Locate]:
     def is_data(cells: list[str]) -> bool:  # not every cell, or a damaged first row would pass for a title
-        return sum(re.match(NUMBER, cell) is not None for cell in cells) >= max(2, sum(map(bool, cells)) / 2)
+        numeric = sum(re.match(f"{NUMBER}|-?(nan|inf)$", cell, re.IGNORECASE) is not None for cell in cells)
+        return numeric >= max(2, sum(map(bool, cells)) / 2)
 
     wanted = f"{len(names)} numbers ({', '.join(names)})"
     sheet = Sheet.find(path, is_data, header=False, wanted=f"row of {wanted}")
