@@ -1,0 +1,74 @@
+// Who turns the head, and what a faulty tracker makes of it. A viewer is a function from seconds to a view.
+
+import { FOV_DEG, between, upright } from "./sphere.js";
+
+const KEY_DEG_PER_S = 60;
+const KEY_TAP_DEG = 3;
+const KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
+
+const uniform = (least, most) => least + (most - least) * Math.random();
+const noise = (sizeDeg) => uniform(-sizeDeg, sizeDeg);
+
+/** Smooth turns to points near the horizon, with a rest after each. */
+export function tour(start) {
+  let turn = { from: start, to: upright([start[0] + 60, 8]), startS: 0.5, lengthS: 2.5, restS: 1.5 };
+  return (timeS) => {
+    if (timeS > turn.startS + turn.lengthS + turn.restS) {
+      const turnDeg = noise(1) ** 3 * 90 + noise(20);
+      const to = upright([turn.to[0] + turnDeg, noise(16)]);
+      turn = { from: turn.to, to, startS: timeS, lengthS: 1.2 + Math.abs(turnDeg) / 45, restS: uniform(0.3, 3) };
+    }
+    const share = Math.min(Math.max((timeS - turn.startS) / turn.lengthS, 0), 1);
+    return between(turn.from, turn.to, share * share * (3 - 2 * share));
+  };
+}
+
+/** Listens to drags and arrow keys on the canvas, and returns a maker of viewers that follow them. */
+export function steering(canvas, onSteer) {
+  const held = new Set();
+  let owed = [0, 0]; // degrees of turn that no frame has shown yet
+  let pointer = null;
+  const turn = ([right, up], scale) => (owed = [owed[0] + right * scale, owed[1] + up * scale]);
+
+  canvas.addEventListener("pointerdown", (event) => {
+    pointer = event;
+    canvas.setPointerCapture(event.pointerId);
+    onSteer();
+  });
+  canvas.addEventListener("pointermove", (event) => {
+    if (event.pointerId !== pointer?.pointerId) return;
+    turn([pointer.clientX - event.clientX, event.clientY - pointer.clientY], FOV_DEG[0] / canvas.clientWidth);
+    pointer = event;
+  });
+  canvas.addEventListener("lostpointercapture", () => (pointer = null));
+  canvas.addEventListener("keydown", (event) => {
+    if (!KEYS[event.key] || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    onSteer();
+    if (!event.repeat) turn(KEYS[event.key], KEY_TAP_DEG);
+    held.add(event.key);
+  });
+  canvas.addEventListener("keyup", (event) => held.delete(event.key));
+  canvas.addEventListener("blur", () => held.clear());
+
+  return (view) => {
+    let lastS = 0;
+    return (timeS) => {
+      const passedS = timeS - lastS;
+      lastS = timeS;
+      for (const key of held) turn(KEYS[key], KEY_DEG_PER_S * passedS);
+      // Eased, since a hand starts and stops more sharply than a head.
+      const share = 1 - Math.exp(-passedS / 0.12);
+      view = upright([view[0] + share * owed[0], view[1] + share * owed[1]]);
+      turn(owed, -share);
+      return view;
+    };
+  };
+}
+
+export const FAULTS = {
+  none: (view) => view,
+  jitter: ([yaw, pitch]) => upright([yaw + noise(14), pitch + noise(14)]),
+  spin: ([yaw, pitch], timeS) => upright([yaw + 180 * timeS, pitch]),
+  jump: ([yaw, pitch], timeS) => upright([yaw + 130 * Math.floor(timeS / 1.5), pitch]),
+};
