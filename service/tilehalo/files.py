@@ -2,6 +2,8 @@
 
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -14,13 +16,19 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """Readers see the old content or the new, never a part of either."""
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write that then takes `path`'s place: readers see the old content or the new, never a part."""
     draft = path.with_name(f".{uuid.uuid4().hex}.draft")
     try:
-        draft.write_bytes(data)
+        yield draft
         sync(draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
     sync(path.parent)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(data)

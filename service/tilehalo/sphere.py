@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 
+SAME_TIME_S = 1e-6
+"""Times this close differ only by rounding, even on a clock that counts from 1970."""
+
 
 def wrap_deg(yaw_deg: Floats) -> Floats:
     """The same yaw from -180 to 180. Exact for any finite value."""
@@ -56,8 +59,13 @@ def slerp(a_deg: Floats, b_deg: Floats, share: Floats) -> Floats:
 
 def resample(times_s: Floats, angles_deg: Floats, at_s: Floats) -> Floats:
     """A path's angles at other times. `times_s` never falls; of equal times the last counts; the ends hold."""
-    before = (np.searchsorted(times_s, at_s, side="right") - 1).clip(0)
-    after = np.minimum(before + 1, len(times_s) - 1)
-    after = np.searchsorted(times_s, times_s[after], side="right") - 1
-    share = (at_s - times_s[before]) / np.maximum(times_s[after] - times_s[before], 1e-12)
-    return slerp(angles_deg[before], angles_deg[after], share.clip(0, 1))
+    before = times_s.searchsorted(np.maximum(at_s, times_s[0]) + SAME_TIME_S, "right") - 1
+    angles = angles_deg.take(before, axis=0)
+    past_s = at_s - times_s[before]
+    between = (past_s > SAME_TIME_S) & (before < len(times_s) - 1)
+    if between.any():
+        before = before[between]
+        after = times_s.searchsorted(times_s[before + 1], "right") - 1
+        share = past_s[between] / (times_s[after] - times_s[before])
+        angles[between] = slerp(angles_deg.take(before, axis=0), angles_deg.take(after, axis=0), share)
+    return angles

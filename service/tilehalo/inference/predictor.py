@@ -1,0 +1,173 @@
+"""The one predictor behind every door: POST, batch, stream, the command line and Python."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+
+from tilehalo import audience as audiences
+from tilehalo.errors import RequestError
+from tilehalo.inference.bundle import SHIPPED, Bundle
+from tilehalo.inference.graphs import Device
+from tilehalo.inference.model import CHUNK, Forecast, Model
+from tilehalo.inference.replies import Reply, grid_of, wants_tiles, write_replies
+from tilehalo.poses import NO_POSES, Refusals, read_histories
+from tilehalo.schema import PredictRequest, Video
+from tilehalo.sphere import Floats
+from tilehalo.store.audiences import Audiences, Key
+from tilehalo.timing import STEP_S
+from tilehalo.visibility import TABLES
+
+_NOT_A_STREAM = (NO_POSES, NO_POSES)
+
+
+@dataclass(slots=True)
+class Answer:
+    reply: Reply
+    confidence: float
+    forecast: Forecast
+    row: int
+    kept: Floats
+    """For a stream: rows of time, yaw and pitch in the picture's frame, to pass with its next message."""
+    new: Floats
+    """For a stream: the same for this message's poses alone."""
+
+    def path(self) -> tuple[Floats, Floats]:
+        """The positions in the picture's frame, and the halo, whichever fields were asked for."""
+        return self.forecast.positions_deg[self.row].copy(), self.forecast.halo_deg[self.row].copy()
+
+
+def _tick(video: Video) -> int:
+    return round(video.time_s / STEP_S)
+
+
+def _key(video: Video) -> Key:
+    return video.id, _tick(video) // audiences.BLOCK
+
+
+class Predictor:
+    """Answers requests in this process, exactly as the server does.
+
+    `bundle` is a bundle's folder, or None for the one that ships. `audience` is a folder that
+    `tilehalo-train audience` wrote.
+    """
+
+    def __init__(
+        self,
+        bundle: Path | str | None = None,
+        *,
+        version: str | None = None,
+        audience: Audiences | Path | str | None = None,
+        device: Device = "cpu",
+    ) -> None:
+        opened = Bundle.read(SHIPPED if bundle is None else bundle)
+        self.manifest = opened.manifest
+        self.version = version or self.manifest.name
+        self.model = Model.load(opened, device)
+        self.audiences = Audiences(audience) if isinstance(audience, Path | str) else audience
+        if not self.manifest.uses_audience:
+            self.audiences = None
+
+    def predict(self, history: Any, **options: Any) -> dict[str, Any]:
+        """The reply to one request, whose fields are the arguments. Raises `RequestError`."""
+        (answer,) = self.answer([_request({"history": history, **options})])
+        if isinstance(answer, RequestError):
+            raise answer
+        return _plain(answer.reply)
+
+    def predict_many(self, requests: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+        """The replies in order, computed together. A bad request gets `{"detail": …}` in its place."""
+        results: dict[int, dict[str, Any]] = {}
+        for first in range(0, len(requests), CHUNK):
+            valid = {}
+            for i, fields in enumerate(requests[first : first + CHUNK], first):
+                try:
+                    valid[i] = _request(fields)
+                except RequestError as error:
+                    results[i] = {"detail": error.detail}
+            for i, answer in zip(valid, self.answer(list(valid.values())), strict=True):
+                results[i] = {"detail": answer.detail} if isinstance(answer, RequestError) else _plain(answer.reply)
+        return [results[i] for i in range(len(requests))]
+
+    def preparation(self, request: PredictRequest) -> Callable[[], None] | None:
+        """Slow work that `answer` would otherwise do itself, for a server to run in a thread first."""
+        tiles, video, store = request.tiles, request.video, self.audiences
+        grid = grid_of(tiles) if tiles is not None and wants_tiles(request) else None
+        key = _key(video) if video is not None else None
+        if (grid is None or grid in TABLES) and (key is None or store is None or store.is_cached(key)):
+            return None
+
+        def prepare() -> None:
+            if grid is not None:
+                TABLES[grid]
+            if key is not None and store is not None:
+                store.block(key)
+
+        return prepare
+
+    def answer(
+        self, requests: Sequence[PredictRequest], kept: Sequence[Floats | None] | None = None
+    ) -> list[Answer | RequestError]:
+        """Answer a batch. `kept` holds, for each message of a stream, the poses that came before it."""
+        by_format = defaultdict(list)
+        for i, request in enumerate(requests):
+            by_format[request.format].append(i)
+        results: dict[int, Answer | RequestError] = {}
+        pending = [rows[first : first + CHUNK] for rows in by_format.values() for first in range(0, len(rows), CHUNK)]
+        while pending:
+            rows = pending.pop()
+            try:
+                answers = self._answer_alike([requests[i] for i in rows], [kept[i] if kept else None for i in rows])
+                results.update(zip(rows, answers, strict=True))
+            except Refusals as refusals:
+                results.update((rows[row], error) for row, error in refusals.errors.items())
+                if rest := [i for i in rows if i not in results]:
+                    pending.append(rest)
+        return [results[i] for i in range(len(requests))]
+
+    def _answer_alike(self, requests: list[PredictRequest], kept: list[Floats | None]) -> list[Answer]:
+        history_deg, length, streams = read_histories(requests, kept, requests[0].format)
+        coverage = np.array([request.coverage for request in requests], np.float32)
+        forecast = self.model.forecast(history_deg, length, coverage, *self._looks(requests))
+        replies = write_replies(self.model, self.version, requests, forecast)
+        return [
+            Answer(reply, confidence, forecast, row, *streams.get(row, _NOT_A_STREAM))
+            for row, (reply, confidence) in enumerate(zip(replies, forecast.confidence.tolist(), strict=True))
+        ]
+
+    def _looks(self, requests: list[PredictRequest]) -> tuple[list[int], audiences.Looks | None]:
+        if self.audiences is None:
+            return [], None
+        found = {
+            row: (video, block)
+            for row, request in enumerate(requests)
+            if (video := request.video) is not None and (block := self.audiences.block(_key(video))) is not None
+        }
+        looks = audiences.no_looks(len(found))
+        for out, (video, block) in zip(looks, found.values(), strict=True):
+            audiences.look_up(block, _tick(video), video.rate, out)
+        return list(found), looks
+
+
+def _as_builtin(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError
+
+
+def _request(fields: Mapping[str, Any]) -> PredictRequest:
+    """Through JSON, so that tuples and NumPy values are taken, and the rules are the server's to the letter."""
+    try:
+        return PredictRequest.from_json(orjson.dumps(fields, default=_as_builtin))
+    except orjson.JSONEncodeError as error:
+        raise RequestError.at(cause=str(error)) from None
+
+
+def _plain(reply: Reply) -> dict[str, Any]:
+    """Through JSON, so that each float32 becomes the same short decimal that a client reads."""
+    plain: dict[str, Any] = orjson.loads(orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY))
+    return plain

@@ -1,0 +1,141 @@
+"""From a batch's forecast to the fields of its replies, rounded so that they are short to write."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tilehalo.formats import NOTATIONS
+from tilehalo.inference.halo import best_chances, tile_halos
+from tilehalo.inference.model import Forecast, Model
+from tilehalo.schema import PredictRequest, Tiles
+from tilehalo.sphere import Floats, wrap_deg
+from tilehalo.tiles import segments
+from tilehalo.timing import STEP_S
+from tilehalo.visibility import Grid
+
+Reply = dict[str, Any]
+"""Its lists of numbers are NumPy arrays."""
+
+_TILES_AT_ONCE = 1 << 13
+
+
+def grid_of(tiles: Tiles) -> Grid:
+    """The viewport counts to the nearest degree, so that players that differ by less share a table."""
+    return Grid(tiles.columns, tiles.rows, round(tiles.fov_deg[0]), round(tiles.fov_deg[1]))
+
+
+def wants_tiles(request: PredictRequest) -> bool:
+    fields = request.fields
+    return request.tiles is not None and (fields is None or "tiles" in fields or "tiles.halo" in fields)
+
+
+def _rounded(values: Floats, decimals: int) -> Floats:
+    scale = 10.0**decimals
+    rounded: Floats = np.rint(values * scale) / scale
+    return rounded
+
+
+def _for_clients(positions_deg: Floats, requests: Sequence[PredictRequest]) -> Floats:
+    """One path for each of some requests that share a format, in their own frames and that format."""
+    offsets_deg = [math.fmod(request.yaw_offset_deg, 360) for request in requests]
+    if any(offsets_deg):
+        positions_deg = positions_deg.copy()
+        positions_deg[..., 0] = wrap_deg(positions_deg[..., 0] - np.array(offsets_deg, np.float32)[:, None])
+    notation = NOTATIONS[requests[0].format]
+    return _rounded(notation.write(positions_deg), notation.decimals)
+
+
+def write_replies(model: Model, version: str, requests: Sequence[PredictRequest], forecast: Forecast) -> list[Reply]:
+    """For requests that share a format."""
+    replies = [
+        {
+            "model": version,
+            "step_s": STEP_S,
+            "positions": positions,
+            "aleatoric_variance": aleatoric,
+            "epistemic_variance": epistemic,
+            "rate": {"h": rate[0], "c": rate[1]},
+            "confidence": confidence,
+            "halo_deg": halo_deg,
+            "audience": audience,
+        }
+        for positions, aleatoric, epistemic, rate, confidence, halo_deg, audience in zip(
+            _for_clients(forecast.positions_deg, requests),
+            _rounded(forecast.aleatoric, 3),
+            _rounded(forecast.epistemic, 5),
+            _rounded(forecast.rate.astype(float), 3).tolist(),
+            _rounded(forecast.confidence.astype(float), 4).tolist(),
+            _rounded(forecast.halo_deg, 3),
+            forecast.audience.tolist(),
+            strict=True,
+        )
+    ]
+    grids, sampled, trimmed = defaultdict(list), [], []
+    for row, request in enumerate(requests):
+        if request.tiles is not None and wants_tiles(request):
+            grids[grid_of(request.tiles)].append((row, request.tiles))
+        if request.samples:
+            sampled.append(row)
+        if request.fields is not None:
+            trimmed.append((row, request.fields))
+    for grid, rows in grids.items():
+        at_once = _TILES_AT_ONCE // (grid.columns * grid.rows)
+        for first in range(0, len(rows), at_once):
+            _add_tiles(model, requests, forecast, grid, rows[first : first + at_once], replies)
+    if sampled:
+        _add_samples(model, requests, forecast, sampled, replies)
+    for row, fields in trimmed:
+        reply, names = replies[row], ["tiles" if field == "tiles.halo" else field for field in fields]
+        replies[row] = {name: reply[name] for name in names if name in reply}
+    return replies
+
+
+def _add_tiles(
+    model: Model,
+    requests: Sequence[PredictRequest],
+    forecast: Forecast,
+    grid: Grid,
+    asked: list[tuple[int, Tiles]],
+    replies: list[Reply],
+) -> None:
+    rows = [row for row, _ in asked]
+    spans = [segments(tiles.segment_s, tiles.start_s) for _, tiles in asked]
+    steps = np.array([span.last - span.first for own in spans for span in own])
+    coverage = np.array([requests[row].coverage for row, own in zip(rows, spans, strict=True) for _ in own])
+    halos = tile_halos(best_chances(forecast, np.array(rows), grid, spans), steps, coverage, model.calibrator)
+    results = zip(halos.probability, halos.order, halos.count.tolist(), strict=True)
+    for row, own in zip(rows, spans, strict=True):
+        fields = requests[row].fields
+        whole = fields is None or "tiles" in fields
+        written = replies[row]["tiles"] = []
+        for span, (probability, order, count) in zip(own, results, strict=False):
+            segment: Reply = {"start_s": span.start_s, "end_s": span.end_s, "halo": order[:count]}
+            if whole:
+                segment["probability"] = probability
+            if span.partial:
+                segment["partial"] = True
+            written.append(segment)
+
+
+def sample_variance(paths_deg: Floats) -> Floats:
+    """Bell's estimator for (..., samples, FUTURE, 2) paths: the mean of the variances of yaw and of pitch."""
+    variance: Floats = wrap_deg(paths_deg - paths_deg[..., :1, :, :]).var(-3).mean(-1)
+    return variance
+
+
+def _add_samples(
+    model: Model, requests: Sequence[PredictRequest], forecast: Forecast, rows: list[int], replies: list[Reply]
+) -> None:
+    counts = [requests[row].samples for row in rows]
+    owners = np.repeat(rows, counts)
+    paths_deg = model.sample(forecast, owners, np.array([draw for count in counts for draw in range(count)]))
+    written = _for_clients(paths_deg, [requests[row] for row in owners.tolist()])
+    first = 0
+    for row, count in zip(rows, counts, strict=True):
+        own = slice(first, first + count)
+        replies[row]["trajectories"] = written[own]
+        replies[row]["sample_variance"] = _rounded(sample_variance(paths_deg[own]), 5)
+        first += count

@@ -1,0 +1,172 @@
+"""Fitting a model's calibration on traces that its fit never saw. No weight changes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.isotonic import IsotonicRegression
+
+from tilehalo.errors import TraceError
+from tilehalo.inference.bundle import Bundle, Training
+from tilehalo.inference.calibration import (
+    CHANCE_KNOTS,
+    CHANCE_LEVELS,
+    COVERAGES,
+    GROUPS,
+    HISTORY_GROUPS,
+    PACE_STEP,
+    SEGMENT_STEPS,
+    Calibration,
+    Calibrator,
+    history_group,
+    widening,
+)
+from tilehalo.inference.model import Model
+from tilehalo.sphere import Floats
+from tilehalo.tiles import segments
+from tilehalo.timing import FUTURE, PAST, STEP_S
+from tilehalo.traces import Trace
+from tilehalo.visibility import Grid
+from tilehalo_training import bundles
+from tilehalo_training.data.corpus import long_enough
+from tilehalo_training.data.windows import Windows, any_length, any_size
+from tilehalo_training.evaluate import headline
+from tilehalo_training.presets import Preset
+from tilehalo_training.trial import Trial, run_trial
+
+FLAGGED = 0.015
+"""The share of real windows whose confidence is under 0.5."""
+MEDIAN_ODDS = 99
+"""The median real window has a confidence of 0.99."""
+LEAST_MARGIN_NATS = 8.0
+"""A pose or two look all alike. Without this, the least usual of them would be flagged for nothing."""
+LEAST_GROUP = 100
+"""A group with fewer windows has no 99th percentile to speak of, and takes everyone's."""
+TILE_GRIDS = (Grid(12, 6, 100, 90), Grid(8, 4, 110, 110), Grid(20, 10, 80, 60))
+TILE_WINDOWS = 2_000
+
+
+def _confidence(trial: Trial) -> dict[str, Any]:
+    total, group = trial.forecast.rate.sum(1), history_group(trial.length)
+    limits, scales = [], []
+    for i in range(len(HISTORY_GROUPS)):
+        own = total[group == i] if (group == i).sum() >= LEAST_GROUP else total
+        median, high = np.quantile(own, [0.5, 1 - FLAGGED]).tolist()
+        margin = max(high - median, LEAST_MARGIN_NATS)
+        limits.append(median + margin)
+        scales.append(margin / np.log(MEDIAN_ODDS))
+    return {"rate_limit": np.round(limits, 3).tolist(), "rate_scale": np.round(scales, 3).tolist()}
+
+
+def conformal_quantiles(scores: Floats) -> Floats:
+    """For (n, COVERAGES, FUTURE) scores, the ⌈(n + 1) × coverage⌉-th smallest at each coverage and step."""
+    ranks = np.minimum(np.ceil((len(scores) + 1) * COVERAGES).astype(int), len(scores)) - 1
+    return np.stack([np.partition(scores[:, i], rank, axis=0)[rank] for i, rank in enumerate(ranks)])
+
+
+def _quantiles(trial: Trial) -> dict[str, Any]:
+    """Split conformal prediction within groups that overlap: each grouping in turn corrects what the others left."""
+    forecast = trial.forecast
+    # Rounding keeps the served positions off the truth by this much, even where they are exactly right.
+    error = np.log(np.tan(np.radians(trial.error_deg.clip(0.01, 179.99)) / 2))
+    scores = (error - forecast.centre - forecast.widening[:, None]) / forecast.spread
+    left = np.repeat(scores[:, None].astype(np.float32), len(COVERAGES), 1)
+    overall = conformal_quantiles(left)
+    left -= overall
+    tables = {name: np.zeros((count, len(COVERAGES), FUTURE)) for name, count in GROUPS.items()}
+    tables["history"] += overall
+    for _ in range(2):
+        for name, group in reversed(list(zip(GROUPS, trial.groups, strict=True))):
+            for i in range(GROUPS[name]):
+                if (own := group == i).sum() >= LEAST_GROUP:
+                    correction = conformal_quantiles(left[own])
+                    tables[name][i] += correction
+                    left[own] -= correction
+    return {name: table.round(3).tolist() for name, table in tables.items()}
+
+
+def _tile_chances(trial: Trial) -> list[list[float]]:
+    """An isotonic curve for each length of segment, pooled over grids so that it carries to others."""
+    rows = np.arange(min(TILE_WINDOWS, len(trial.length)))
+    counts, hits = np.zeros((2, len(SEGMENT_STEPS), CHANCE_LEVELS))
+    each_step = segments(STEP_S, 0)
+    for grid in TILE_GRIDS:
+        seen = trial.seen_tiles(rows, grid, each_step)
+        level = np.rint(trial.best_chances(rows, grid, each_step).reshape(seen.shape).clip(0, 1) * (CHANCE_LEVELS - 1))
+        for i, steps in enumerate(SEGMENT_STEPS):
+            shape = (len(rows), FUTURE // steps, steps, -1)
+            best = level[:, : FUTURE // steps * steps].reshape(shape).max(2).astype(np.intp).ravel()
+            hit = seen[:, : FUTURE // steps * steps].reshape(shape).any(2).ravel()
+            counts[i] += np.bincount(best, minlength=CHANCE_LEVELS) / len(best)
+            hits[i] += np.bincount(best, hit, CHANCE_LEVELS) / len(best)
+    levels, curves = np.linspace(0, 1, CHANCE_LEVELS), []
+    for count, hit in zip(counts, hits, strict=True):
+        met = count > 0
+        curve = IsotonicRegression(out_of_bounds="clip").fit(levels[met], hit[met] / count[met], count[met])
+        # A slight slope keeps tiles in their order where the curve is flat.
+        curves.append((0.99 * curve.predict(CHANCE_KNOTS) + 0.01 * CHANCE_KNOTS).round(4).tolist())
+    return curves
+
+
+def fit_calibration(model: Model, windows: Windows, preset: Preset) -> Calibration:
+    """Calibrate `model` in place, on every length of history and size of audience."""
+    rng = np.random.default_rng(0)
+    count = min(preset.calibration_windows, 8 * len(windows))
+    length = np.where(rng.random(count) < 0.5, any_length(rng, count), PAST)
+    audience = np.where(rng.random(count) < preset.audience_share, any_size(rng, count), 0)
+    calibration = Calibration.neutral()
+    model.calibrator = Calibrator(calibration)
+    trial = run_trial(model, windows, windows.balanced(rng, count), length, audience)
+
+    def update(**fitted: Any) -> None:
+        nonlocal calibration
+        calibration = Calibration(**calibration.model_dump() | fitted)
+        model.calibrator = Calibrator(calibration)
+
+    update(**_confidence(trial))
+    confidence = model.calibrator.confidence(trial.forecast.rate, trial.length)
+    trial.forecast = replace(trial.forecast, confidence=confidence, widening=widening(confidence))
+    update(
+        pace_edges=np.quantile(trial.forecast.centre[:, PACE_STEP], [1 / 3, 2 / 3]).tolist(),
+        doubt_edge=float(np.quantile(confidence, 0.1)),
+    )
+    update(quantiles=_quantiles(trial), tile_chances=_tile_chances(trial))
+    if preset.learned_spread:  # otherwise the variance is the thesis's estimator, to be reported as it is
+        scale = np.square(trial.error_deg, dtype=float).mean(0) / (2 * trial.forecast.aleatoric.mean(0, dtype=float))
+        update(variance_scale=scale.clip(1e-4).round(4).tolist())
+    return calibration
+
+
+def write_calibrated(
+    out: Path, files: Mapping[str, bytes], training: Training, traces: Sequence[Trace], viewers: Sequence[Trace]
+) -> Bundle:
+    """Calibrate the graphs among `files` on `traces`, whose audiences are `viewers`, and write the bundle."""
+    preset = Preset(**training.preset)
+    graphs = {name.removesuffix(".onnx"): content for name, content in files.items()}
+    model = Model(graphs, Calibration.neutral(), preset.dropout)
+    calibration = fit_calibration(model, Windows(traces, viewers, preset.skip_first), preset)
+    return bundles.write_bundle(
+        out,
+        files,
+        uses_audience=preset.audience_share > 0,
+        dropout=preset.dropout,
+        training=training,
+        calibration=calibration,
+        calibration_data=bundles.sources(traces),
+        figures=headline(model, traces, preset.calibration_windows // 10),
+    )
+
+
+def calibrate(bundle: Bundle, traces: Sequence[Trace], out: Path) -> Bundle:
+    """A copy of the bundle, calibrated on those of `traces` that it was not fitted on."""
+    bundles.check_replaceable(out)
+    traces = long_enough(traces)
+    fitted = bundles.was_fitted(bundle, traces)
+    if fitted.all():
+        raise TraceError("the bundle was fitted on every one of these traces, and would look better on them than it is")
+    strangers = [trace for trace, known in zip(traces, fitted, strict=True) if not known]
+    files = {name: bundle.load(name) for name in bundle.manifest.checksums}
+    files[bundles.SEEN] = bundles.seen_with([], strangers, bundle)
+    return write_calibrated(out, files, bundle.manifest.training, strangers, traces)

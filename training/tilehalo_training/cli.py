@@ -1,0 +1,167 @@
+"""`tilehalo-train`. Each command imports what it needs, since TensorFlow takes seconds to load."""
+
+import importlib.util
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import orjson
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from tilehalo.cli import run
+from tilehalo.errors import BundleError, TilehaloError
+from tilehalo.inference.bundle import SHIPPED, Bundle
+from tilehalo.traces import Trace, read_traces
+from tilehalo_training.data.commands import import_command, synth_command
+from tilehalo_training.data.corpus import choose, group, long_enough
+from tilehalo_training.presets import PRESETS, Preset
+
+app = typer.Typer(help="Train, check and publish tilehalo's models.", no_args_is_help=True, add_completion=False)
+
+Traces = Annotated[list[Path], typer.Argument(metavar="TRACES...", help="Parquet or CSV files, or folders of them.")]
+BundlePath = Annotated[str, typer.Argument(metavar="BUNDLE", help="A bundle's folder, or `shipped`.")]
+Split = Annotated[str, typer.Option(help="The split to take, of files that have splits; `all` takes every row.")]
+
+
+def _bundle_path(name: str) -> Path:
+    return SHIPPED if name == "shipped" and not Path(name).exists() else Path(name)
+
+
+def _take(traces: Sequence[Trace], split: str) -> list[Trace]:
+    return list(traces) if split == "all" else choose(traces, split)
+
+
+def _show(figures: Mapping[str, Mapping[str, float]]) -> None:
+    table = Table("figure", box=None)
+    for source in figures:
+        table.add_column(Text(source), justify="right")
+    for name in dict.fromkeys(name for own in figures.values() for name in own):
+        decimals = 0 if name == "windows" else 3
+        table.add_row(name, *(f"{own[name]:.{decimals}f}" if name in own else "" for own in figures.values()))
+    Console(width=10_000).print(table)
+
+
+def _written(bundle: Bundle) -> None:
+    typer.echo(f"Wrote {bundle.manifest.name} to {bundle.path}. On the traces that calibrated it:")
+    _show(bundle.manifest.figures)
+
+
+@app.callback()
+def _needs_the_extra(context: typer.Context) -> None:
+    needs_none = context.invoked_subcommand in ("import", "synth", "audience")
+    if not needs_none and importlib.util.find_spec("tensorflow") is None:
+        raise TilehaloError("this command needs the `training` extra: in a checkout, pip install '.[training]'")
+
+
+app.command("import")(import_command)
+app.command("synth")(synth_command)
+
+
+@app.command("fit")
+def fit_command(
+    traces: Traces,
+    out: Annotated[Path, typer.Option(help="The bundle's folder.")],
+    preset: Annotated[
+        Literal["served", "thesis", "smoke"] | None, typer.Option(help="`served`, or that of the --from bundle.")
+    ] = None,
+    parent: Annotated[str | None, typer.Option("--from", help="A bundle to start from, or `shipped`.")] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**31 - 1)] = 0,
+    split: Split = "train",
+) -> None:
+    """Train, export and calibrate a bundle. Run it again after an interruption and it resumes."""
+    start = Bundle.read(_bundle_path(parent)) if parent else None
+    recipe = Preset(**start.manifest.training.preset) if start else PRESETS[preset or "served"]
+    if preset not in (None, recipe.name):
+        raise BundleError(f"the bundle {parent} is of the preset {recipe.name}, not {preset}; leave --preset out")
+    chosen = _take(read_traces(traces), split)
+    from tilehalo_training.fit import fit
+
+    _written(fit(chosen, out, recipe, seed, start))
+
+
+@app.command("calibrate")
+def calibrate_command(
+    bundle: BundlePath,
+    traces: Traces,
+    out: Annotated[Path, typer.Option(help="The new bundle's folder.")],
+    split: Split = "train",
+) -> None:
+    """Refit the confidence, halo, variance and tile calibration on your own traces, with no training."""
+    from tilehalo_training.calibrate import calibrate
+
+    _written(calibrate(Bundle.read(_bundle_path(bundle)), _take(read_traces(traces), split), out))
+
+
+@app.command("evaluate")
+def evaluate_command(
+    bundle: BundlePath,
+    traces: Traces,
+    split: Split = "test",
+    audience_split: Annotated[str, typer.Option(help="Whose traces make the audience.")] = "new_video",
+    coverage: Annotated[float, typer.Option(min=0.5, max=0.99)] = 0.9,
+    windows: Annotated[int, typer.Option(min=1, help="The most windows to take from each file.")] = 6525,
+    report: Annotated[Path, typer.Option(help="Where to write the HTML report.")] = Path("tilehalo-report.html"),
+    json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Print a bundle's figures beside holding still, and write a report with plots."""
+    from tilehalo.inference.model import Model
+    from tilehalo_training.bundles import was_fitted
+    from tilehalo_training.evaluate import evaluate
+    from tilehalo_training.report import write_report
+
+    opened, everyone = Bundle.read(_bundle_path(bundle)), read_traces(traces)
+    model, chosen = Model.load(opened), long_enough(_take(everyone, split))
+    if fitted := was_fitted(opened, chosen).sum():
+        typer.echo(f"The bundle was fitted on {fitted} of these {len(chosen)} traces, which flatters it.", err=True)
+    viewers = group(everyone if opened.manifest.uses_audience else [], lambda trace: trace.source)
+    results = {}
+    for source, own in group(chosen, lambda trace: trace.source).items():
+        audience = [t for t in viewers.get(source, []) if audience_split == "all" or t.split in (audience_split, None)]
+        results[source] = evaluate(model, own, audience, windows, coverage)
+    figures = {source: result.figures for source, result in results.items()}
+    if json:
+        typer.echo(orjson.dumps(figures))
+    else:
+        _show(figures)
+    write_report(report, opened.manifest.name, results)
+    typer.echo(f"Wrote the report to {report}", err=True)
+
+
+@app.command("publish")
+def publish_command(
+    bundle: BundlePath,
+    models: Annotated[Path, typer.Option(help="The model store's folder.")],
+    gate: Annotated[list[Path] | None, typer.Option(help="Traces to compare it with the current model on.")] = None,
+    split: Split = "test",
+) -> None:
+    """Check a bundle and publish it. Exits with 3 when the gate finds it worse than the current one."""
+    from tilehalo.store.models import ModelStore
+    from tilehalo_training.publish import publish
+
+    store = ModelStore(models)
+    version, comparison = publish(
+        _bundle_path(bundle), store, long_enough(_take(read_traces(gate), split)) if gate else ()
+    )
+    typer.echo(f"Published version {version}" + (f": {comparison}" if comparison else ", with no gate"))
+    if (current := store.current()) is not None and current[0] != version:
+        typer.echo(f"Version {current[0]} stays current; if it is pinned, `tilehalo models unpin` moves on.")
+
+
+@app.command("audience")
+def audience_command(
+    traces: Traces,
+    out: Annotated[Path, typer.Option(help="The audience folder. What is there is added to.")],
+    split: Split = "all",
+) -> None:
+    """Add traces to the audiences that `tilehalo serve --audience` reads."""
+    from tilehalo.store.audiences import add_traces
+
+    chosen = _take(read_traces(traces), split)
+    typer.echo(f"Added {len(chosen)} traces of {add_traces(out, chosen)} videos to {out}")
+
+
+def main() -> None:
+    run(app)

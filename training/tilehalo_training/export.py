@@ -1,0 +1,98 @@
+"""From a network to its ONNX graphs, checked against TensorFlow."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx
+import tensorflow as tf
+import tf2onnx
+
+from tilehalo.errors import BundleError
+from tilehalo.inference.graphs import SIGNATURES, Graph
+from tilehalo_training.data.windows import Batch
+from tilehalo_training.model.attention import SECONDS, SUMMARY
+from tilehalo_training.model.decoder import HIDDEN
+from tilehalo_training.model.latents import Posterior
+from tilehalo_training.model.network import Network
+
+DROPOUT_DRAWS = 8
+OPSET = 18
+TOLERANCE = 1e-3
+"""Of an output's largest value. Float rounding stays far below it, and a wrong operator far above."""
+FORBIDDEN = {"Loop", "Scan", "If", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+"""Control flow is slow, and a random operator would give one request two answers."""
+
+Function = Callable[..., tuple[tf.Tensor, ...]]
+
+
+def functions(network: Network) -> dict[str, Function]:
+    """What each graph computes, with the arguments and results of `SIGNATURES`."""
+    factors = [marginal.factor().numpy() for marginal in network.marginals]
+
+    def decoder(mean: tf.Tensor, scale: tf.Tensor, *rest: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        return tuple(network.decoder(Posterior(mean, scale), *rest))
+
+    return {
+        "encoder": lambda *history: tuple(network.encoder(*history)),
+        "marginal": lambda *posterior: (network.rate(Posterior(*posterior), None, factors),),
+        "audience": lambda *inputs: (network.summarise(*inputs),),
+        "decoder": decoder,
+    }
+
+
+def _convert(name: str, function: Function, sizes: dict[str, int | None]) -> bytes:
+    inputs, outputs = SIGNATURES[name]
+    signature = [
+        tf.TensorSpec([sizes.get(str(size), size) for size in shape], tf.int8 if key == "looks" else tf.float32, key)
+        for key, shape in inputs.items()
+    ]
+    named = tf.function(lambda *values: dict(zip(outputs, function(*values), strict=True)))
+    logging.getLogger("tf2onnx").setLevel(logging.ERROR)
+    model, _ = tf2onnx.convert.from_function(named, signature, opset=OPSET)
+    if found := FORBIDDEN & {node.op_type for node in model.graph.node}:
+        raise BundleError(f"{name}.onnx came out with the operators {', '.join(sorted(found))}")
+    declared = {value.name for value in model.graph.input}
+    for spec in signature:
+        if spec.name not in declared:  # a preset that ignores an input still takes it
+            kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(spec.dtype.as_numpy_dtype))
+            model.graph.input.append(onnx.helper.make_tensor_value_info(spec.name, kind, spec.shape.as_list()))
+    content: bytes = model.SerializeToString()
+    return content
+
+
+def check_parity(network: Network, graphs: dict[str, bytes], batch: Batch) -> None:
+    """Refuse graphs that differ from the network on a batch. tf2onnx carries on after an error, so it must be asked."""
+    rng = np.random.default_rng(0)
+    values: dict[str, Any] = {
+        "history_deg": batch.history_deg,
+        "length": batch.length[:, None].astype(np.float32),
+        "looks": batch.looks,
+        "pose_deg": batch.history_deg[:, -1].copy(),
+        "noise": rng.standard_normal((len(batch.length), 2, network.encoder.size), np.float32),
+        "masks": rng.integers(2, size=(DROPOUT_DRAWS, HIDDEN)).astype(np.float32),
+    }
+    for name, function in functions(network).items():
+        inputs, outputs = SIGNATURES[name]
+        exported = Graph(name, graphs[name], "cpu", {})(**{key: values[key] for key in inputs})
+        trained = function(*(tf.constant(values[key]) for key in inputs))
+        for key, ours, theirs in zip(outputs, exported, map(np.asarray, trained), strict=True):
+            if ours.shape != theirs.shape or not abs(ours - theirs).max() <= TOLERANCE * (1 + abs(theirs).max()):
+                raise BundleError(f"{name}.onnx gives another {key} than TensorFlow does, so no bundle was written")
+            values[key] = theirs
+
+
+def export(network: Network, batch: Batch) -> dict[str, bytes]:
+    """The graphs by name. `batch`, with an audience in each row, is what they are checked on."""
+    sizes = {
+        "n": None,
+        "latent": network.encoder.size,
+        "seconds": SECONDS,
+        "summary": SUMMARY,
+        "draws": DROPOUT_DRAWS,
+        "hidden": HIDDEN,
+    }
+    graphs = {name: _convert(name, function, sizes) for name, function in functions(network).items()}
+    check_parity(network, graphs, batch)
+    return graphs

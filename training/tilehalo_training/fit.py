@@ -1,0 +1,79 @@
+"""The recipe, from traces to a bundle."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from tilehalo.inference.bundle import Bundle, Training
+from tilehalo.traces import Trace
+from tilehalo_training import bundles
+from tilehalo_training.calibrate import write_calibrated
+from tilehalo_training.data.corpus import Parts, carve
+from tilehalo_training.data.windows import Windows
+from tilehalo_training.density import refit_marginals
+from tilehalo_training.export import export
+from tilehalo_training.model.network import Network
+from tilehalo_training.optimise import optimise
+from tilehalo_training.presets import Preset
+
+PARITY_WINDOWS = 16
+FINE_TUNING = 0.25
+"""A fit from a bundle takes this share of the learning rate and of the steps, so that it keeps what it knew."""
+
+
+def load_network(bundle: Bundle) -> Network:
+    network = Network(Preset(**bundle.manifest.training.preset))
+    network.set_weights(bundles.unpack(bundle, bundles.WEIGHTS))
+    return network
+
+
+def _checkpoint(out: Path, parts: Parts, preset: Preset, seed: int, parent: Bundle | None) -> Path:
+    """Named for all that decides the run, so that only the same command resumes from it."""
+    run = hashlib.sha256(repr((preset, seed, parent and parent.manifest.name)).encode())
+    run.update(bundles.fingerprints([*parts.fit, *parts.validation]).tobytes())
+    out = out.resolve()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    return out.with_name(f"{out.name}.{run.hexdigest()[:8]}.checkpoint")
+
+
+def fit(traces: Sequence[Trace], out: Path, preset: Preset, seed: int = 0, parent: Bundle | None = None) -> Bundle:
+    """Train on `traces` and write the bundle `out`. With a `parent` of the same preset, start from its weights."""
+    bundles.check_replaceable(out)
+
+    # Hold out whole videos and viewers. Their audiences may be anyone; the fit's are from its own part.
+    parts = carve(traces, seed, bundles.was_fitted(parent, traces) if parent else None)
+    viewers = traces if preset.audience_share else ()
+    windows = Windows(parts.fit, parts.fit if preset.audience_share else (), preset.skip_first)
+    validation = Windows(parts.validation, viewers, preset.skip_first)
+
+    # Minimise the distortion plus β times the rates.
+    keras.utils.set_random_seed(seed)
+    network, schedule = Network(preset), preset
+    if parent:
+        network.set_weights(bundles.unpack(parent, bundles.WEIGHTS))
+        steps = round(preset.steps * FINE_TUNING)
+        schedule = replace(preset, learning_rate=preset.learning_rate * FINE_TUNING, steps=steps)
+    checkpoint = _checkpoint(out, parts, preset, seed, parent)
+    run = optimise(network, schedule, windows, validation, seed, checkpoint)
+    if preset.refit_marginal:
+        refit_marginals(network, windows, seed)
+
+    # From here on only the exported graphs are used, so what is calibrated and measured is what is served.
+    graphs = export(network, windows.draw(np.random.default_rng(seed), PARITY_WINDOWS, PARITY_WINDOWS))
+    files = {f"{name}.onnx": content for name, content in graphs.items()}
+    files[bundles.WEIGHTS] = bundles.pack(network.get_weights())
+    files[bundles.SEEN] = bundles.seen_with(parts.fit, [*parts.validation, *parts.calibration], parent)
+    training = Training(
+        preset=asdict(preset),
+        seed=seed,
+        steps=run.best_step,
+        data=bundles.sources(parts.fit),
+        parent=parent.manifest.name if parent else None,
+    )
+    bundle = write_calibrated(out, files, training, parts.calibration, viewers)
+    checkpoint.unlink()
+    return bundle

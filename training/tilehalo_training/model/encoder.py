@@ -1,0 +1,55 @@
+"""From a history, (batch, PAST, 2) degrees and (batch, 1) its length, to a Gaussian over each decoder state."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tilehalo_training.model import features
+from tilehalo_training.model.latents import Posterior
+from tilehalo_training.presets import Preset
+
+KINEMATIC_SCALE = 0.08
+"""The fixed posterior spread of the kinematic dimensions: about 12% of a speed."""
+
+
+def lstm(units: int, **options: bool) -> keras.layers.LSTM:
+    # tf2onnx fuses only the plain implementation into one LSTM operator.
+    return keras.layers.LSTM(units, use_cudnn=False, **options)
+
+
+class FoldedEncoder(keras.layers.Layer):  # type: ignore[misc]
+    def __init__(self, preset: Preset) -> None:
+        super().__init__()
+        self.learned, self.kinematics = preset.latent_size, preset.kinematics
+        self.size = self.learned + features.KINEMATICS * self.kinematics
+        self.lstm = lstm(preset.encoder_units)
+        self.head = keras.layers.Dense(4 * self.learned)
+
+    def call(self, history_deg: tf.Tensor, length: tf.Tensor) -> Posterior:
+        motion = features.motion(history_deg, length)
+        both = tf.reshape(self.head(self.lstm(features.samples(motion))), [-1, 2, 2 * self.learned])
+        mean, scale = both[..., : self.learned], tf.sigmoid(both[..., self.learned :] - 2) + 1e-3
+        if self.kinematics:
+            mean = tf.concat([mean, features.kinematics(motion, length)], 2)
+            scale = tf.pad(scale, [[0, 0], [0, 0], [0, features.KINEMATICS]], constant_values=KINEMATIC_SCALE)
+        return Posterior(mean, scale)
+
+
+def to_picture(angles_deg: tf.Tensor) -> tf.Tensor:
+    """Angles as the thesis feeds them: 0 to 1 across the picture."""
+    return angles_deg * np.array([1 / 360, 1 / 180], np.float32) + 0.5
+
+
+class StepwiseEncoder(keras.layers.Layer):  # type: ignore[misc]
+    """Bell (2021), 3.2.1 and C.1.2: absolute positions in, and an affine map from each LSTM state."""
+
+    def __init__(self, preset: Preset) -> None:
+        super().__init__()
+        self.size, self.history = preset.latent_size, preset.history
+        self.lstm = lstm(preset.encoder_units, return_state=True)
+        self.heads = [keras.layers.Dense(2 * self.size) for _ in "hc"]
+
+    def call(self, history_deg: tf.Tensor, length: tf.Tensor) -> Posterior:
+        _, *states = self.lstm(to_picture(history_deg[:, -self.history :]))
+        both = tf.stack([head(state) for head, state in zip(self.heads, states, strict=True)], 1)
+        return Posterior(both[..., : self.size], tf.nn.softplus(both[..., self.size :] - 5) + 1e-8)

@@ -1,0 +1,96 @@
+"""The parts joined as a preset asks, and the information-bottleneck loss over them."""
+
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tilehalo.audience import no_looks
+from tilehalo.timing import FUTURE, PAST
+from tilehalo_training.model import losses
+from tilehalo_training.model.attention import SECONDS, SUMMARY, Attention
+from tilehalo_training.model.decoder import HIDDEN, FoldedDecoder, StepwiseDecoder
+from tilehalo_training.model.encoder import FoldedEncoder, StepwiseEncoder
+from tilehalo_training.model.features import RADIAN
+from tilehalo_training.model.latents import Marginal, Posterior
+from tilehalo_training.presets import Preset
+
+W = dict(pos=4.0, rel=0.3, var=0.1, pin=0.3, mix=0.3)
+
+
+class Network(keras.layers.Layer):  # type: ignore[misc]
+    def __init__(self, preset: Preset) -> None:
+        super().__init__()
+        self.preset, self.folded = preset, preset.design == "folded"
+        self.encoder = (FoldedEncoder if self.folded else StepwiseEncoder)(preset)
+        self.decoder = (FoldedDecoder if self.folded else StepwiseDecoder)(preset)
+        self.attention = Attention() if self.folded else None
+        self.marginals = [Marginal(self.encoder.size, preset.marginal_components) for _ in "hc"]
+        self.built = True
+
+        history, length = tf.zeros((1, PAST, 2)), tf.ones((1, 1))  # one pass creates the layers' weights
+        posterior = self.encoder(history, length)
+        summary = self.summarise(history, length, tf.constant(no_looks(1)))
+        self.decoder(posterior, posterior.mean, history[:, -1], summary, tf.ones((2, HIDDEN)))
+
+    def summarise(self, history_deg: tf.Tensor, length: tf.Tensor, looks: tf.Tensor) -> tf.Tensor:
+        if self.attention is None:
+            return tf.zeros((tf.shape(looks)[0], SECONDS, SUMMARY))
+        return self.attention(history_deg, length, looks)
+
+    def rate(self, posterior: Posterior, noise: tf.Tensor | None, factors: Sequence[tf.Tensor]) -> tf.Tensor:
+        """(batch, 2): log e(z|x) − log m(z) of h and c, at the mean plus `noise` standard deviations."""
+        z, log_e = posterior.mean, -tf.reduce_sum(tf.math.log(posterior.scale), 2)
+        if noise is not None:
+            z, log_e = z + posterior.scale * noise, log_e - 0.5 * tf.reduce_sum(tf.square(noise), 2)
+        return log_e - tf.concat([m.log_density(z[:, i], factors[i]) for i, m in enumerate(self.marginals)], 1)
+
+    def loss(
+        self, history_deg: tf.Tensor, length: tf.Tensor, future_deg: tf.Tensor, looks: tf.Tensor, seed: tf.Tensor | None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each window's loss and mean error in radians. Without a `seed`, nothing is drawn or dropped."""
+        preset, pose_deg = self.preset, history_deg[:, -1]
+        posterior = self.encoder(history_deg, length)
+        noise = tf.zeros_like(posterior.mean)
+        if seed is not None and preset.stochastic:
+            noise = tf.random.stateless_normal(noise.shape, seed)
+        z = posterior.mean + posterior.scale * noise
+        if self.folded:
+            distortion, error_rad = self._distortion(z, history_deg, length, future_deg, looks, seed)
+        else:
+            distortion = error_rad = losses.great_circle_rad(
+                pose_deg[:, None] + self.decoder.unroll(z, pose_deg), future_deg
+            )
+        loss = tf.reduce_mean(distortion, 1)
+        if preset.stochastic and seed is not None:
+            loss += preset.beta * tf.reduce_sum(self.rate(posterior, noise, [m.factor() for m in self.marginals]), 1)
+        return loss, tf.reduce_mean(error_rad, 1)
+
+    def _distortion(
+        self,
+        z: tf.Tensor,
+        history_deg: tf.Tensor,
+        length: tf.Tensor,
+        future_deg: tf.Tensor,
+        looks: tf.Tensor,
+        seed: tf.Tensor | None,
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        pose_deg, watched = history_deg[:, -1:], looks.shape[0]
+        summary = tf.zeros((z.shape[0] - watched, SECONDS, SUMMARY))
+        if watched:
+            summary = tf.concat([self.summarise(history_deg[:watched], length[:watched], looks), summary], 0)
+        hidden = dropped = self.decoder.features(z, pose_deg[:, 0], summary)
+        if seed is not None and self.preset.dropout:
+            dropped = tf.nn.experimental.stateless_dropout(hidden, self.preset.dropout, seed + 1)
+        prediction = self.decoder.predict(hidden, dropped)
+        error_rad = losses.great_circle_rad(pose_deg + prediction.offset, future_deg)
+        distortion = W["pos"] * error_rad
+        if self.preset.learned_spread:
+            # The spreads describe the error and must not move the position to make themselves right.
+            fixed_rad = tf.stop_gradient(error_rad)
+            distortion += W["rel"] * tf.math.log(error_rad + 0.03)
+            distortion += W["var"] * losses.gaussian_nll(fixed_rad / RADIAN, prediction.aleatoric)
+            distortion += W["pin"] * losses.pinball(fixed_rad, prediction.centre, prediction.spread)
+            distortion += W["mix"] * losses.mixture_nll(future_deg - pose_deg, prediction.mixture)
+        return distortion, error_rad

@@ -1,0 +1,98 @@
+"""Gradient descent with early stopping, and checkpoints that an interrupted run resumes from."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+from rich.console import Console
+from rich.progress import Progress
+
+from tilehalo.errors import TilehaloError
+from tilehalo.files import replacing
+from tilehalo_training.data.windows import Batch, Windows
+from tilehalo_training.model.network import Network
+from tilehalo_training.presets import Preset
+
+VALIDATION_BATCHES = 32
+LEAST_STEPS = 200
+
+
+@dataclass
+class Run:
+    step: int = 0
+    best_loss: float = float("inf")
+    best_step: int = 0
+
+
+def tensors(batch: Batch) -> tuple[tf.Tensor, ...]:
+    length = batch.length[:, None].astype(np.float32)
+    return tuple(tf.constant(part) for part in (batch.history_deg, length, batch.future_deg, batch.looks))
+
+
+def _optimiser(network: Network, preset: Preset, steps: int) -> keras.Optimizer:
+    rate = preset.learning_rate
+    if not preset.anneal:
+        return keras.optimizers.Adam(rate)
+    warm_up = steps // 30
+    schedule = keras.optimizers.schedules.CosineDecay(
+        rate / 20, steps - warm_up, alpha=0.01, warmup_target=rate, warmup_steps=warm_up
+    )
+    optimiser = keras.optimizers.Adam(schedule, weight_decay=preset.weight_decay or None, global_clipnorm=2.0)
+    optimiser.exclude_from_weight_decay([v for marginal in network.marginals for v in marginal.weights], ["bias"])
+    return optimiser
+
+
+def optimise(network: Network, preset: Preset, fit: Windows, validation: Windows, seed: int, checkpoint: Path) -> Run:
+    """Train `network` in place, and leave it with the weights that validated best."""
+    variables = network.trainable_variables
+    steps = min(preset.steps, max(LEAST_STEPS, round(preset.passes * len(fit) / preset.batch_size)))
+    between = -(-steps // preset.checks)
+    watched = round(preset.batch_size * preset.audience_share)
+    optimiser = _optimiser(network, preset, steps)
+    optimiser.build(variables)
+
+    @tf.function  # type: ignore[untyped-decorator]
+    def descend(batch: tuple[tf.Tensor, ...], step_seed: tf.Tensor) -> None:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(network.loss(*batch, step_seed)[0])
+        gradients = tape.gradient(loss, variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+        optimiser.apply(gradients, variables)
+
+    validate = tf.function(lambda batch: network.loss(*batch, None))
+    rng = np.random.default_rng(seed)
+    count = min(VALIDATION_BATCHES, -(-len(validation) // preset.batch_size))
+    held_out = [tensors(validation.draw(rng, preset.batch_size, watched, augment=False)) for _ in range(count)]
+
+    run, best = Run(), network.get_weights()
+    state = [*network.weights, *optimiser.variables]
+    if checkpoint.exists():
+        with np.load(checkpoint) as saved:
+            run = Run(**json.loads(saved["run"].item()))
+            best = [saved[f"best_{i}"] for i in range(len(best))]
+            for i, variable in enumerate(state):
+                variable.assign(saved[f"state_{i}"])
+
+    with Progress(console=Console(stderr=True)) as progress:
+        bar = progress.add_task(f"Fitting {preset.name}", total=steps, completed=run.step)
+        while run.step < steps and run.step - run.best_step < preset.patience * between:
+            for step in range(run.step, min(run.step + between, steps)):
+                # Each step has a seed of its own, so a resumed run repeats an unbroken one.
+                rng = np.random.default_rng([seed, step])
+                batch = fit.draw(rng, preset.batch_size, watched, preset.augment)
+                descend(tensors(batch), tf.constant(rng.integers(2**30, size=2), tf.int32))
+                progress.advance(bar)
+            run.step = step + 1
+            loss, error_rad = np.mean([validate(batch) for batch in held_out], axis=(0, 2)).tolist()
+            progress.console.print(f"step {run.step}/{steps}: validation loss {loss:.4f}, error {error_rad:.4f} rad")
+            if not np.isfinite(loss):
+                raise TilehaloError(f"the loss is not finite at step {run.step}; try another --seed")
+            if loss < run.best_loss:
+                run.best_loss, run.best_step, best = loss, run.step, network.get_weights()
+            arrays = {f"best_{i}": w for i, w in enumerate(best)} | {f"state_{i}": v for i, v in enumerate(state)}
+            with replacing(checkpoint) as draft, draft.open("wb") as file:
+                np.savez(file, run=json.dumps(asdict(run)), **arrays)
+    network.set_weights(best)
+    return run

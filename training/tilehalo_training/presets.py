@@ -1,0 +1,103 @@
+"""The recipes. A preset is data: `dataclasses.replace` makes a variant."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from tilehalo.timing import PAST
+
+
+@dataclass(frozen=True)
+class Preset:
+    name: str
+    design: Literal["folded", "stepwise"]
+    """`folded` reads and writes a second per LSTM step, in the viewer's frame. `stepwise` is the thesis's."""
+    encoder_units: int
+    decoder_units: int
+    latent_size: int
+    """Learned dimensions of each of h and c."""
+    marginal_components: int
+    beta: float
+    batch_size: int
+    learning_rate: float
+    steps: int
+    """The most optimiser steps."""
+    passes: float
+    """The most passes over the windows, which is what bounds a fit on little data."""
+    checks: int = 20
+    """How many times the fit stops to validate and to save a checkpoint."""
+    patience: int = 6
+    """Checks without a better validation loss before it stops early."""
+    history: int = PAST
+    stochastic: bool = True
+    """False takes the noise and the rate out of the loss, which leaves a plain encoder and decoder."""
+    kinematics: bool = True
+    """Whether each latent also holds fixed statistics of the motion, which training cannot collapse."""
+    refit_marginal: bool = True
+    learned_spread: bool = True
+    dropout: float = 0.1
+    weight_decay: float = 0.05
+    mixture_components: int = 4
+    audience_share: float = 0.5
+    """The share of training windows that get an audience."""
+    augment: bool = True
+    """Mirror windows and shorten their histories."""
+    anneal: bool = True
+    skip_first: int = 0
+    """Samples at the start of a viewing that are never "now"."""
+    calibration_windows: int = 40_000
+
+
+SERVED = Preset(
+    name="served",
+    design="folded",
+    encoder_units=64,
+    decoder_units=64,
+    latent_size=12,
+    marginal_components=24,
+    beta=1e-4,
+    batch_size=256,
+    learning_rate=4e-3,
+    steps=40_000,
+    passes=60,
+)
+THESIS = Preset(
+    name="thesis",
+    design="stepwise",
+    encoder_units=1024,
+    decoder_units=512,
+    latent_size=512,
+    marginal_components=200,
+    beta=1e-4,
+    batch_size=128,
+    learning_rate=5e-4,
+    steps=2_000,
+    passes=20,
+    patience=10,
+    history=5,
+    kinematics=False,
+    refit_marginal=False,
+    learned_spread=False,
+    dropout=0,
+    weight_decay=0,
+    mixture_components=1,
+    audience_share=0,
+    augment=False,
+    anneal=False,
+    skip_first=PAST - 1,
+    calibration_windows=1_500,
+)
+SMOKE = replace(
+    SERVED,
+    name="smoke",
+    encoder_units=16,
+    decoder_units=16,
+    latent_size=4,
+    marginal_components=3,
+    mixture_components=2,
+    batch_size=64,
+    learning_rate=1e-2,
+    steps=200,
+    checks=4,
+    calibration_windows=1_500,
+)
+PRESETS = {preset.name: preset for preset in (SERVED, THESIS, SMOKE)}
