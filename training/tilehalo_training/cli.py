@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import orjson
 import typer
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from tilehalo.cli import run
@@ -34,13 +34,13 @@ def _take(traces: Sequence[Trace], split: str) -> list[Trace]:
     return list(traces) if split == "all" else choose(traces, split)
 
 
-def _show(figures: Mapping[str, Mapping[str, float]]) -> None:
-    table = Table("figure", box=None)
-    for source in figures:
-        table.add_column(Text(source), justify="right")
-    for name in dict.fromkeys(name for own in figures.values() for name in own):
-        decimals = 0 if name == "windows" else 3
-        table.add_row(name, *(f"{own[name]:.{decimals}f}" if name in own else "" for own in figures.values()))
+def _show(figures: Mapping[str, dict[str, float]]) -> None:
+    from tilehalo_training.evaluate import as_rows
+
+    header, *rows = as_rows(figures)
+    table = Table(*(Column(Text(name), justify="right" if i else "left") for i, name in enumerate(header)), box=None)
+    for row in rows:
+        table.add_row(*row)
     Console(width=10_000).print(table)
 
 

@@ -1,6 +1,6 @@
 """A bundle's figures on traces, beside holding still."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -138,3 +138,12 @@ def evaluate(
         measured = error_figures(other)
         figures |= {f"{figure}_{name}": measured[figure] for figure in ("error_ratio", "halo_coverage")}
     return Evaluation(trial, tiles, figures)
+
+
+def as_rows(figures: Mapping[str, Figures]) -> list[list[str]]:
+    """A table with a header, a column for each source and a row for each figure."""
+    rows = [["figure", *figures]]
+    for name in dict.fromkeys(name for own in figures.values() for name in own):
+        decimals = 0 if name == "windows" else 3
+        rows.append([name, *(f"{own[name]:.{decimals}f}" if name in own else "" for own in figures.values())])
+    return rows

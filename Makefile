@@ -1,0 +1,35 @@
+# Each target sets up .venv by itself. Pass options with ARGS, as in `make serve ARGS="--port 9000"`.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+
+.PHONY: serve test lint training
+
+serve: .venv/.serving
+	$(BIN)/tilehalo serve $(ARGS)
+
+test: .venv/.developing
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: .venv/.developing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+training: .venv/.training
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.serving: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/.training: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[training]'
+	touch $@ .venv/.serving
+
+.venv/.developing: pyproject.toml constraints.txt tests/package.json | $(BIN)/python
+	$(INSTALL) '.[training,dev]'
+	if command -v npm >/dev/null; then npm install --prefix tests --no-package-lock --no-audit --no-fund; fi
+	touch $@ .venv/.training .venv/.serving
