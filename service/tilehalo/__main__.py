@@ -1,0 +1,3 @@
+from tilehalo.cli import main
+
+main()

@@ -1,0 +1,115 @@
+"""The prediction routes' part of the OpenAPI document, made from the models that validate them."""
+
+from functools import cache
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic import BaseModel, Field
+from pydantic.json_schema import models_json_schema
+
+from tilehalo.api.access import KEYED
+from tilehalo.api.bulk import MAX_REQUESTS
+from tilehalo.api.stream import StreamMessage
+from tilehalo.schema import PredictReply, PredictRequest, Strict
+
+DESCRIPTION = """Where a 360° viewer will look in the next 5 s, how sure that is, and which tiles to fetch.
+
+`WS /stream` takes one `StreamMessage` a message, and answers each in order with a `PredictReply` or an `Invalid`."""
+
+EXAMPLES: dict[str, dict[str, Any]] = {
+    "plain": {"summary": "Three poses, 0.2 s apart", "value": {"history": [[10.0, 0.0], [12.5, 0.4], [15.1, 0.9]]}},
+    "player": {
+        "summary": "A WebXR player asks which tiles to fetch",
+        "value": {
+            "history": [[0.0, 0.0, 0.0, 1.0], [0.0, -0.02, 0.0, 0.9998], [0.01, -0.04, 0.0, 0.9991]],
+            "times_s": [12.0, 12.21, 12.4],
+            "format": "webxr",
+            "coverage": 0.95,
+            "tiles": {"columns": 12, "rows": 6, "start_s": 2.0},
+            "video": {"id": "reef", "time_s": 41.2},
+            "fields": ["tiles.halo", "confidence"],
+        },
+    },
+    "samples": {"summary": "Draw trajectories", "value": {"history": [[0.0, 0.0], [3.0, 1.0]], "samples": 2}},
+}
+BATCH_EXAMPLES = {"all": {"value": {"requests": [example["value"] for example in EXAMPLES.values()]}}}
+
+
+class Cause(BaseModel):
+    type: str
+    loc: list[str | int] = Field(description="The field: `body`, then the path to it.")
+    msg: str
+
+
+class Invalid(BaseModel):
+    """What is wrong with a request."""
+
+    detail: list[Cause]
+
+
+class Refused(BaseModel):
+    detail: str
+
+
+class BatchRequest(Strict):
+    requests: list[PredictRequest] = Field(max_length=MAX_REQUESTS)
+
+
+class BatchReply(BaseModel):
+    results: list[PredictReply | Invalid] = Field(description="In the order of the requests.")
+
+
+def _json(model: type[BaseModel], **more: object) -> dict[str, Any]:
+    return {"application/json": {"schema": {"$ref": f"#/components/schemas/{model.__name__}"}, **more}}
+
+
+def _refused(description: str) -> dict[str, Any]:
+    return {"description": description, "content": _json(Refused)}
+
+
+DRAINING = _refused("The server is draining.")
+TEXT: dict[int | str, dict[str, Any]] = {200: {"content": {"text/plain": {"schema": {"type": "string"}}}}}
+
+
+def _post(name: str, summary: str, request: type[BaseModel], reply: type[BaseModel], examples: object) -> object:
+    retry_after = {"Retry-After": {"description": "Seconds.", "schema": {"type": "integer"}}}
+    return {
+        "post": {
+            "operationId": name,
+            "summary": summary,
+            "requestBody": {"required": True, "content": _json(request, examples=examples)},
+            "responses": {
+                "200": {"description": "The prediction.", "content": _json(reply)},
+                "403": _refused("The origin is not allowed."),
+                "413": _refused("The body is over its limit: 1 MiB, or 16 MiB for a batch."),
+                "422": {"description": "The request is invalid.", "content": _json(Invalid)},
+                "503": {**_refused("The server is overloaded."), "headers": retry_after},
+            },
+        }
+    }
+
+
+def extend(app: FastAPI, keyed: bool) -> None:
+    own_routes = app.openapi
+
+    @cache
+    def document() -> dict[str, Any]:
+        spec = own_routes()
+        models = (BatchRequest, BatchReply, StreamMessage, Refused)
+        _, schemas = models_json_schema(
+            [(m, "validation") for m in models], ref_template="#/components/schemas/{model}"
+        )
+        spec["components"]["schemas"] |= schemas["$defs"]
+        spec["paths"] = {
+            "/predict": _post("predict", "One viewer's next 5 s", PredictRequest, PredictReply, EXAMPLES),
+            "/predict/batch": _post("predict_batch", "Many at once", BatchRequest, BatchReply, BATCH_EXAMPLES),
+            **spec["paths"],
+        }
+        if keyed:
+            spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+            for operation in (op for path in KEYED & set(spec["paths"]) for op in spec["paths"][path].values()):
+                operation["security"] = [{"key": []}]
+                operation["responses"]["401"] = _refused("The API key is missing or wrong.")
+        return spec
+
+    app.openapi = document  # type: ignore[method-assign]

@@ -1,0 +1,193 @@
+"""The `tilehalo` command. Each subcommand imports what it needs, so that `--help` is quick."""
+
+import os
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from tilehalo.api.settings import Settings
+from tilehalo.client.command import replay
+from tilehalo.errors import BundleError, TilehaloError
+
+if TYPE_CHECKING:
+    from tilehalo.store.models import ModelStore
+
+app = typer.Typer(help="Predict where a 360° viewer will look.", no_args_is_help=True, add_completion=False)
+models_app = typer.Typer(help="List, pin and roll back the versions in a model store.", no_args_is_help=True)
+
+Device = Annotated[Literal["cpu", "cuda"], Option(help="Where the model runs.")]
+Models = Annotated[Path | None, Option(metavar="DIR", help="A model store, whose current version is used.")]
+OneBundle = Annotated[Path | None, Option(metavar="DIR", help="One bundle, in place of the shipped one.")]
+Audience = Annotated[Path | None, Option(metavar="DIR", help="A folder made by `tilehalo-train audience`.")]
+Store = Annotated[Path, Option("--models", metavar="DIR", envvar="TILEHALO_MODELS", help="The model store.")]
+LIMITS = "Limits, for each worker"
+
+
+@app.command(context_settings={"auto_envvar_prefix": "TILEHALO"})
+def serve(
+    host: Annotated[str, Option(help="The address to listen on.")] = Settings.host,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free port and logs it.")] = Settings.port,
+    workers: Annotated[
+        int | None, Option(min=1, max=256, help="Processes; unless given, the CPU quota, or 1 on CUDA.")
+    ] = None,
+    device: Device = Settings.device,
+    models: Models = None,
+    bundle: OneBundle = None,
+    audience: Audience = None,
+    record: Annotated[Path | None, Option(metavar="DIR", help="Store the streams that name a video here.")] = None,
+    record_mb: Annotated[
+        float, Option(min=0.1, help="The most that recordings may take; the oldest are deleted.")
+    ] = Settings.record_mb,
+    origin: Annotated[
+        list[str] | None, Option(metavar="URL", help="A web origin that may call the server, or *. Repeatable.")
+    ] = None,
+    api_key: Annotated[str | None, Option(help="The key that callers must give. Prefer the variable.")] = None,
+    drain_s: Annotated[
+        float, Option(min=0, help="How long after SIGTERM /readyz fails while requests are still answered.")
+    ] = Settings.drain_s,
+    queue_s: Annotated[
+        float, Option(min=0.001, rich_help_panel=LIMITS, help="Shed a request that would wait longer than this.")
+    ] = Settings.queue_s,
+    max_streams: Annotated[int, Option(min=0, rich_help_panel=LIMITS, help="Open streams.")] = Settings.max_streams,
+    stream_age_s: Annotated[
+        float, Option(min=1, rich_help_panel=LIMITS, help="A stream closes at 75 to 100% of this age.")
+    ] = Settings.stream_age_s,
+    idle_s: Annotated[
+        float, Option(min=0.1, rich_help_panel=LIMITS, help="Close a silent connection. Keep it above your proxy's.")
+    ] = Settings.idle_s,
+    slow_s: Annotated[
+        float,
+        Option(min=0.1, rich_help_panel=LIMITS, help="Time to send a request or read a reply, plus 1 s per 100 kB."),
+    ] = Settings.slow_s,
+) -> None:
+    """Serve predictions over HTTP and WebSocket."""
+    # One thread a worker: BLAS would start one for each of the host's cores, whatever the quota.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from tilehalo.api.supervisor import serve
+
+    serve(
+        Settings(
+            host=host,
+            port=port,
+            workers=workers,
+            device=device,
+            models=models,
+            bundle=bundle,
+            audience=audience,
+            record=record,
+            record_mb=record_mb,
+            origins=tuple(origin or ()),
+            api_key=api_key,
+            drain_s=drain_s,
+            queue_s=queue_s,
+            max_streams=max_streams,
+            stream_age_s=stream_age_s,
+            idle_s=idle_s,
+            slow_s=slow_s,
+        )
+    )
+
+
+@app.command()
+def predict(
+    trace: Annotated[Path, Argument(help="A CSV or Parquet file with time_s, yaw_deg and pitch_deg.")],
+    coverage: Annotated[float, Option(help="How often the halo should be right.")] = 0.9,
+    grid: Annotated[tuple[int, int] | None, Option(metavar="COLUMNS ROWS", help="Ask for these tiles.")] = None,
+    video: Annotated[str | None, Option(metavar="ID", help="The video, whose clock is the trace's time_s.")] = None,
+    samples: Annotated[int, Option(help="Trajectories to draw.")] = 0,
+    field: Annotated[list[str] | None, Option(help="A reply field to print; all unless given. Repeatable.")] = None,
+    device: Device = "cpu",
+    models: Models = None,
+    bundle: OneBundle = None,
+    audience: Audience = None,
+) -> None:
+    """Print the reply for the end of a trace, with no server."""
+    import orjson
+
+    from tilehalo.api.reloader import ModelSource
+    from tilehalo.inference.predictor import Predictor
+    from tilehalo.schema import MAX_POSES
+    from tilehalo.traces import read_path
+
+    times_s, angles_deg = read_path(trace)
+    version, path = ModelSource(models, bundle).current()
+    reply = Predictor(path, version=version, audience=audience, device=device).predict(
+        angles_deg[-MAX_POSES:].tolist(),
+        times_s=times_s[-MAX_POSES:].tolist(),
+        coverage=coverage,
+        tiles=grid and {"columns": grid[0], "rows": grid[1]},
+        video=None if video is None else {"id": video, "time_s": float(times_s[-1])},
+        samples=samples,
+        fields=field,
+    )
+    typer.echo(orjson.dumps(reply))
+
+
+def _store(directory: Path) -> "ModelStore":
+    from tilehalo.store.models import ModelStore
+
+    if not directory.exists():
+        raise TilehaloError(f"{directory}: no such model store")
+    return ModelStore(directory)
+
+
+@models_app.command("list")
+def list_versions(directory: Store) -> None:
+    """Show every version, and which is current."""
+    from tilehalo.inference.bundle import Bundle
+    from tilehalo.store.models import SHIPPED_VERSION
+
+    store = _store(directory)
+    pointer = store.pointer()
+    rows = {SHIPPED_VERSION: "the bundle in the wheel"}
+    for version in store.versions():
+        path = directory / version
+        published = f"{datetime.fromtimestamp(path.stat().st_mtime, UTC):%Y-%m-%d %H:%M:%S} UTC"
+        try:
+            rows[version] = f"{published}  {Bundle.read(path).manifest.name}"
+        except BundleError as error:
+            rows[version] = f"{published}  damaged: {error}"
+    rows.setdefault(pointer.version, "missing")
+    for version, about in rows.items():
+        state = "" if version != pointer.version else "  (current, pinned)" if pointer.pinned else "  (current)"
+        typer.echo(f"{version:<8} {about}{state}")
+
+
+@models_app.command()
+def activate(version: Annotated[str, Argument(help="A version's number, or `shipped`.")], directory: Store) -> None:
+    """Make a version current, and pin it."""
+    typer.echo(f"Version {_store(directory).activate(version)} is current, and pinned until `tilehalo models unpin`.")
+
+
+@models_app.command()
+def rollback(directory: Store) -> None:
+    """Pin the version before the current one."""
+    typer.echo(f"Version {_store(directory).rollback()} is current, and pinned until `tilehalo models unpin`.")
+
+
+@models_app.command()
+def unpin(directory: Store) -> None:
+    """Follow the newest version again."""
+    typer.echo(f"Version {_store(directory).unpin()} is current, and the next publish replaces it.")
+
+
+app.add_typer(models_app, name="models")
+app.command()(replay)
+
+
+def run(commands: typer.Typer) -> None:
+    """Run a command line, turning a fault in what the user gave into one plain line."""
+    commands.pretty_exceptions_enable = False  # their frames can show poses and keys
+    try:
+        commands()
+    except (TilehaloError, OSError) as error:
+        print("error:", " ".join(str(error).split()), file=sys.stderr)
+        sys.exit(getattr(error, "exit_status", 1))
+
+
+def main() -> None:
+    run(app)

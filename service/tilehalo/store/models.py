@@ -1,0 +1,166 @@
+"""The model store: immutable numbered versions, and one small file that names the current one.
+
+DIR/1/  DIR/2/ …   bundles; each appears whole, by a rename
+DIR/current.json   replaced atomically
+"""
+
+import fcntl
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import BaseModel, Field, ValidationError
+
+from tilehalo.errors import TilehaloError
+from tilehalo.files import sync, write_atomically
+from tilehalo.inference.bundle import Bundle
+
+FORMAT = 1
+SHIPPED_VERSION = "shipped"
+"""Stands for the bundle in the wheel, which is what came before version 1."""
+NUMBER = "[1-9][0-9]{0,17}"
+
+
+class StoreError(TilehaloError):
+    """The store cannot be read, or has no such version."""
+
+
+class _Format(BaseModel):
+    format: int
+
+
+class Pointer(_Format):
+    """The content of current.json."""
+
+    version: str = Field(pattern=f"^({NUMBER}|{SHIPPED_VERSION})$")
+    pinned: bool
+    issued: int = Field(description="The highest number given out, so that a deleted version's is never reused.")
+
+
+EMPTY = Pointer(format=FORMAT, version=SHIPPED_VERSION, pinned=False, issued=0)
+
+
+class _DamagedPointer(StoreError):
+    pass
+
+
+class ModelStore:
+    """Readers take no lock and write nothing, so servers can mount the folder read-only."""
+
+    def __init__(self, directory: Path | str) -> None:
+        self.directory = Path(directory)
+        self._pointer_path = self.directory / "current.json"
+        if self.directory.is_file():
+            raise StoreError(f"{directory} is a file, not a model store")
+        if (self.directory / "manifest.json").exists():
+            raise StoreError(
+                f"{directory} is a bundle, not a model store: publish it to one, or serve it with --bundle"
+            )
+
+    def pointer(self) -> Pointer:
+        try:
+            text = self._pointer_path.read_bytes()
+            if (found := _Format.model_validate_json(text).format) > FORMAT:
+                raise StoreError(f"{self._pointer_path} has format {found}, newer than {FORMAT}: upgrade tilehalo")
+            return Pointer.model_validate_json(text)
+        except FileNotFoundError:
+            return EMPTY
+        except ValidationError:
+            raise _DamagedPointer(f"{self._pointer_path} is damaged: `tilehalo models activate` rewrites it") from None
+
+    def current(self) -> tuple[str, Path] | None:
+        """The version to serve and its folder; None means the shipped bundle."""
+        version = self.pointer().version
+        return None if version == SHIPPED_VERSION else (version, self.directory / version)
+
+    def versions(self) -> list[str]:
+        """Oldest first."""
+        return sorted((p.name for p in self.directory.glob("*") if re.fullmatch(NUMBER, p.name)), key=int)
+
+    def publish(self, bundle: Path, check: Callable[[Path | None], None]) -> str:
+        """Add a version, and make it current unless another is pinned.
+
+        `check` gets the current bundle's folder, None for the shipped one, and refuses by raising.
+        """
+        Bundle.read(bundle)
+        self.directory.mkdir(parents=True, exist_ok=True)
+        draft = self.directory / ".draft"
+        with self._locked("publish"):
+            shutil.rmtree(draft, ignore_errors=True)  # a killed publisher's
+            try:
+                _copy(bundle, draft)
+                Bundle.read(draft)
+                current = self.current()
+                check(current[1] if current else None)
+                # A lock of its own, so that a rollback never waits for a slow check.
+                with self._locked("current"):
+                    pointer = self.pointer()
+                    version = str(self._issued(pointer) + 1)
+                    draft.rename(self.directory / version)
+                    try:
+                        sync(self.directory)
+                        self._point(pointer, pointer.version if pointer.pinned else version, pointer.pinned)
+                    except OSError:
+                        if self.pointer() == pointer:  # a publish that failed must not be served by a later unpin
+                            (self.directory / version).rename(draft)
+                        raise
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+        return version
+
+    def activate(self, version: str) -> str:
+        """Make a version current and pin it. This also mends a damaged current.json."""
+        with self._locked("current"):
+            try:
+                pointer = self.pointer()
+            except _DamagedPointer:
+                pointer = EMPTY
+            return self._move(pointer, version, pinned=True)
+
+    def rollback(self) -> str:
+        """Pin the version before the current one."""
+        with self._locked("current"):
+            pointer = self.pointer()
+            if pointer.version == SHIPPED_VERSION:
+                raise StoreError("the shipped bundle is current, and there is no earlier version")
+            earlier = [version for version in self.versions() if int(version) < int(pointer.version)]
+            return self._move(pointer, earlier[-1] if earlier else SHIPPED_VERSION, pinned=True)
+
+    def unpin(self) -> str:
+        """Follow the newest version again."""
+        with self._locked("current"):
+            return self._move(self.pointer(), [SHIPPED_VERSION, *self.versions()][-1], pinned=False)
+
+    def _move(self, pointer: Pointer, version: str, pinned: bool) -> str:
+        known = [SHIPPED_VERSION, *self.versions()]
+        if version not in known:
+            raise StoreError(f"{self.directory} has no version {version!r}; its newest is {known[-1]}")
+        if version != SHIPPED_VERSION:
+            Bundle.read(self.directory / version)
+        self._point(pointer, version, pinned)
+        return version
+
+    def _point(self, old: Pointer, version: str, pinned: bool) -> None:
+        pointer = Pointer(format=FORMAT, version=version, pinned=pinned, issued=self._issued(old))
+        write_atomically(self._pointer_path, pointer.model_dump_json().encode() + b"\n")
+
+    def _issued(self, pointer: Pointer) -> int:
+        return max([pointer.issued, *map(int, self.versions())])
+
+    @contextmanager
+    def _locked(self, name: str) -> Iterator[None]:
+        if not self.directory.is_dir():
+            raise StoreError(f"{self.directory}: no such model store")
+        with (self.directory / f".{name}.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # the kernel frees it when its holder dies
+            yield
+
+
+def _copy(bundle: Path, draft: Path) -> None:
+    draft.mkdir()
+    for file in bundle.iterdir():
+        if file.is_file():
+            sync(shutil.copyfile(file, draft / file.name))
+    sync(draft)
