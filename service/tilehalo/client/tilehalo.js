@@ -10,7 +10,7 @@ const SEEK_S = 0.5; // a video's clock is never this far from where playing woul
 const MAX_UNANSWERED = 4;
 const SILENCE_S = 3; // a connection that owes an answer for this long is dead
 const RETRY_S = { first: 0.25, most: 8 };
-const SERVICE_RESTART = 1012;
+const ROUTINE_CLOSES = [1001, 1012]; // idle; draining or too old
 const TRY_AGAIN_LATER = 1013;
 const HAVE_FUTURE_DATA = 3;
 const FADE_DEG = 60; // heads turn far more than they tilt, so the ring's margin is gone this far from the horizon
@@ -215,7 +215,7 @@ export class Tilehalo {
     }
     this.#socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
     this.#socket.onclose = ({ code }) => {
-      if (code === SERVICE_RESTART) this.#lose();
+      if (ROUTINE_CLOSES.includes(code)) this.#lose();
       else if (code === TRY_AGAIN_LATER) this.#lose("the server is overloaded");
       else this.#lose(`the connection closed (${code}): check the server, its --origin and the key`);
     };

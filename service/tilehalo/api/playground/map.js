@@ -1,6 +1,6 @@
 // The whole sphere, unrolled: tiles, halos, the path and the prediction.
 
-import { circle, frame, wrap } from "./sphere.js";
+import { circle, frame, outside, wrap } from "./sphere.js";
 
 const LABELLED_COLUMNS = 12; // finer grids have no room for numbers
 
@@ -15,7 +15,7 @@ export class SphereMap {
     this.#backdrop = Object.assign(document.createElement("canvas"), { width: canvas.width, height: canvas.height });
     const backdrop = this.#backdrop.getContext("2d");
     backdrop.drawImage(picture, 0, 0, canvas.width, canvas.height);
-    backdrop.fillStyle = "#0b1020b0";
+    backdrop.fillStyle = "#0b102070";
     backdrop.fillRect(0, 0, canvas.width, canvas.height);
     const style = getComputedStyle(canvas);
     this.#colours = Object.fromEntries(
@@ -27,17 +27,29 @@ export class SphereMap {
   draw({ view, path, reply, grid, choice }) {
     this.#pen.globalAlpha = 1;
     this.#pen.drawImage(this.#backdrop, 0, 0);
+    const halos = reply ? [4, 9, 14, 19, 24].map((step) => [reply.positions[step], reply.halo_deg[step]]) : [];
+    // On a map, a halo of over 90° looks like a circle around the far side. The shade tells which side is in.
+    for (const halo of halos) this.#shade(outside(...halo));
     this.#tiles(grid, choice);
     this.#line(frame(view), "path", 2.5, 0.8);
-    if (reply) {
-      for (let second = 5; second > 0; second--) {
-        const step = 5 * second - 1;
-        this.#line(circle(reply.positions[step], reply.halo_deg[step]), "halo", 5 - second / 2, 1.1 - second / 10);
-      }
-    }
+    halos.forEach((halo, index) => this.#line(circle(...halo), "halo", 4.5 - index * 0.6, 1 - index * 0.17));
     this.#line(path, "path", 4, 0.9);
     if (reply) this.#line(reply.positions, "prediction", 8, 1);
     this.#line([view, [view[0] + 0.01, view[1]]], "path", 18, 1);
+  }
+
+  #place(yawDeg, pitchDeg) {
+    const { width, height } = this.#pen.canvas;
+    return [(0.5 + yawDeg / 360) * width, (0.5 - pitchDeg / 180) * height];
+  }
+
+  #shade(outline) {
+    const pen = Object.assign(this.#pen, { fillStyle: "#0b102040" });
+    for (const turnDeg of [-360, 0]) {
+      pen.beginPath();
+      for (const [yawDeg, pitchDeg] of outline) pen.lineTo(...this.#place(yawDeg + turnDeg, pitchDeg));
+      pen.fill();
+    }
   }
 
   #tiles({ columns, rows }, { tiles, probability }) {
@@ -49,7 +61,7 @@ export class SphereMap {
     for (let tile = 0; tile < columns * rows; tile++) {
       const [x, y] = [(tile % columns) * width, Math.floor(tile / columns) * height];
       const box = [x + 2, y + 2, width - 4, height - 4];
-      pen.globalAlpha = 0.42 * (probability?.[tile] ?? fetched.has(tile) / 2);
+      pen.globalAlpha = 0.3 * (probability?.[tile] ?? fetched.has(tile) / 2);
       pen.fillRect(...box);
       pen.globalAlpha = fetched.has(tile) ? 0.9 : 0.12;
       pen.lineWidth = fetched.has(tile) ? 2 : 1;
@@ -64,17 +76,16 @@ export class SphereMap {
   /** A line that runs off one side comes back on the other, and never crosses the map the long way. */
   #line(views, colour, lineWidth, globalAlpha) {
     const pen = Object.assign(this.#pen, { strokeStyle: this.#colours[colour], lineWidth, globalAlpha });
-    const place = (yawDeg, pitchDeg) => [(0.5 + yawDeg / 360) * pen.canvas.width, (0.5 - pitchDeg / 180) * pen.canvas.height];
     pen.beginPath();
     let last;
     for (const [yaw, pitchDeg] of views) {
       const yawDeg = wrap(yaw);
       if (last && Math.abs(yawDeg - last[0]) > 180) {
         const turnDeg = 360 * Math.sign(last[0]);
-        pen.lineTo(...place(yawDeg + turnDeg, pitchDeg));
-        pen.moveTo(...place(last[0] - turnDeg, last[1]));
+        pen.lineTo(...this.#place(yawDeg + turnDeg, pitchDeg));
+        pen.moveTo(...this.#place(last[0] - turnDeg, last[1]));
       }
-      pen.lineTo(...place(yawDeg, pitchDeg));
+      pen.lineTo(...this.#place(yawDeg, pitchDeg));
       last = [yawDeg, pitchDeg];
     }
     pen.stroke();

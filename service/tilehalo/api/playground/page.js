@@ -74,10 +74,10 @@ function configure() {
 function showFigures(choice, ended) {
   const live = choice.source === "server";
   element("status").dataset.source = ended ? "" : choice.source;
-  write("status", ended ? "The trace has ended" : live ? `Live: model ${reply.model}` : "No prediction: using a ring");
+  write("status", ended ? "The trace has ended" : live ? `Live: ${reply.model}` : "No prediction: using a ring");
   write("view", `${Math.round(view[0])}°, ${Math.round(view[1])}°`);
-  write("coverage", percent(controls.coverage.value));
-  write("buffer", `${controls.buffer.value} s`);
+  write("share", percent(controls.coverage.value));
+  write("seconds", `${controls.buffer.value} s`);
   write("segment", `Tiles for the segment that plays in ${controls.buffer.value} s`);
   write("right", tally.checked ? percent(tally.right / tally.checked) : "–");
   write("count", `${tally.right} of ${tally.checked} steps; asked for ${percent(controls.coverage.value)}`);
@@ -89,7 +89,7 @@ function showFigures(choice, ended) {
   write("verdict", !live ? "No prediction" : strange ? "Strange motion: a wider halo" : "Familiar motion");
   const radii = live ? reply.halo_deg : [];
   bars.forEach((bar, step) => (bar.style.height = percent((radii[step] ?? 0) / 180)));
-  write("range", live ? `${Math.round(radii[0])}° at 0.2 s, ${Math.round(radii.at(-1))}° at 5 s` : "No prediction");
+  write("range", live ? `${Math.round(radii[0])}° at 0.2\u00a0s, ${Math.round(radii.at(-1))}° at 5\u00a0s` : "No prediction");
 }
 
 function frame() {

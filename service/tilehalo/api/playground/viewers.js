@@ -9,7 +9,7 @@ const KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDow
 const uniform = (least, most) => least + (most - least) * Math.random();
 const noise = (sizeDeg) => uniform(-sizeDeg, sizeDeg);
 
-/** Smooth turns to points near the horizon, with a rest after each. */
+/** Smooth turns to points near the horizon, with a rest after each and a head's slight sway. */
 export function tour(start) {
   let turn = { from: start, to: upright([start[0] + 60, 8]), startS: 0.5, lengthS: 2.5, restS: 1.5 };
   return (timeS) => {
@@ -19,7 +19,8 @@ export function tour(start) {
       turn = { from: turn.to, to, startS: timeS, lengthS: 1.2 + Math.abs(turnDeg) / 45, restS: uniform(0.3, 3) };
     }
     const share = Math.min(Math.max((timeS - turn.startS) / turn.lengthS, 0), 1);
-    return between(turn.from, turn.to, share * share * (3 - 2 * share));
+    const [yaw, pitch] = between(turn.from, turn.to, share * share * (3 - 2 * share));
+    return upright([yaw + 1.5 * Math.sin(1.3 * timeS), pitch + Math.sin(0.9 * timeS)]);
   };
 }
 

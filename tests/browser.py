@@ -1,0 +1,85 @@
+"""Headless Chromium, Node.js and the npm packages of tests/package.json.
+
+python -m tests.browser docs/img/playground.png     takes the playground's screenshot
+"""
+
+import shutil
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+import pytest
+from playwright.sync_api import Browser, Page, expect, sync_playwright
+
+from tests.server import serve
+
+FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+]
+PATIENCE_MS = 60_000
+
+expect.set_options(timeout=PATIENCE_MS)
+
+
+def program(name: str) -> str:
+    return shutil.which(name) or pytest.skip(f"needs {name} on PATH")
+
+
+def node_modules() -> Path:
+    folder = Path(__file__).parent / "node_modules"
+    if not folder.is_dir():
+        pytest.skip("needs `npm install --prefix tests --no-package-lock`")
+    return folder
+
+
+@contextmanager
+def chromium(*, webgl: bool = False) -> Iterator[Browser]:
+    graphics = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"] if webgl else ["--disable-gpu"]
+    executable = program("chromium")
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=executable, args=FLAGS + graphics) as browser,
+    ):
+        yield browser
+
+
+@contextmanager
+def tab(browser: Browser, **options: Any) -> Iterator[Page]:
+    """A fresh page, which fails the test if a script throws."""
+    errors = []
+    with browser.new_context(**options) as context:
+        context.set_default_timeout(PATIENCE_MS)
+        page = context.new_page()
+        page.on("pageerror", lambda error: errors.append(error.stack or error.message))
+        try:
+            yield page
+        finally:
+            assert not errors, errors[0]
+
+
+@contextmanager
+def site(folder: Path) -> Iterator[str]:
+    """The origin of a player's own web site, which serves `folder` and the npm packages."""
+    (folder / "node_modules").symlink_to(node_modules())
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as http:
+        threading.Thread(target=http.serve_forever, args=[0.02]).start()
+        try:
+            yield f"http://127.0.0.1:{http.server_port}"
+        finally:
+            http.shutdown()
+
+
+if __name__ == "__main__":
+    with serve() as server, chromium() as browser, tab(browser, viewport={"width": 1280, "height": 600}) as page:
+        page.goto(server.url)
+        page.wait_for_function("() => document.getElementById('count').textContent.split(' ')[2] > 1200")
+        page.screenshot(path=sys.argv[1], full_page=True)
