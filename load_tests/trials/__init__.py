@@ -1,0 +1,1 @@
+"""One module for each trial: `python -m load_tests NAME`."""
