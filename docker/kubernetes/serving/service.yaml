@@ -1,0 +1,8 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: tilehalo
+spec:
+  selector: {app.kubernetes.io/name: tilehalo}
+  ports:
+    - {name: http, port: 80, targetPort: http}
