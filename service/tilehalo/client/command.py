@@ -51,8 +51,9 @@ def replay(
     budget = Budget(mbps=budget_mbps, each_segment=each_segment)
 
     with Client(url, api_key, timeout_s=TIMEOUT_S) as client:
-        client.predict([[0, 0]])  # a server that is away must be an error here, not a replay of the fallback
-        typer.echo(f"A simulated player with a {buffer_s:g} s buffer and a {delay_s:g} s delay")
+        # A server that is away must be an error here, not a replay of the fallback.
+        model = client.predict([[0, 0]])["model"]
+        typer.echo(f"A simulated player with a {buffer_s:g} s buffer and a {delay_s:g} s delay, on model {model}")
         sources = groupby(read_traces(traces), lambda trace: trace.source)
         comparisons = [compare(client, list(source), player, budget, split, most) for _, source in sources]
     typer.echo("\n".join(report.lines(comparisons)))

@@ -1,6 +1,6 @@
 """Tunes every strategy on one part of a file's traces, and compares them on another at equal bytes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +8,16 @@ import numpy as np
 from tilehalo.client import Client
 from tilehalo.client.replay.curve import Curve
 from tilehalo.client.replay.player import Player, play
-from tilehalo.client.replay.strategies import LEADS_S, Ring, ask, tune_ring, tune_spending
+from tilehalo.client.replay.strategies import ask, nearness
+from tilehalo.client.replay.worth import Worth
 from tilehalo.errors import TraceError
 from tilehalo.sphere import Floats
 from tilehalo.traces import Trace
 
 WHOLE, CIRCLE, RING, LINE = "whole sphere", "plain circle", "fixed ring", "extrapolated ring"
 TILEHALO, AUDIENCE = "tilehalo", "tilehalo + audience"
-MOST_TUNED = 4000
+LEADS_S = (0.2, 0.4, 0.6, 1.0, 1.5, 2.5, 4.0)
+MOST_TUNED = 8000
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,10 @@ class Comparison:
         return 1 - ours.low / ring.low if ring.low else np.nan, 1 - ours.mbps / ring.mbps
 
 
+def _by_row(scores: list[float], sign: int, style: str) -> str:
+    return " ".join({np.inf: "none", -np.inf: "all"}.get(score) or format(sign * score, style) for score in scores)
+
+
 def compare(
     client: Client, traces: Sequence[Trace], player: Player, budget: Budget, split: str | None, most: int
 ) -> Comparison:
@@ -78,26 +84,38 @@ def compare(
     if not fetches.histories or not training.histories:
         raise TraceError(f"{source}: its viewings are shorter than the buffer, the delay and one segment")
 
-    def cost(worth: Floats) -> float:
+    def lead_cost(lead_s: float) -> float:
+        score = nearness(training, player, lead_s)
+        worth = Worth.fit(score, training.seen, player.rows).of(score)
         return budget.cost(budget.curve(worth, training.seen), player)
 
-    # With every tile worth the same, whole segments are in one quality or the other.
-    curves = {WHOLE: Curve.sweep(np.zeros_like(fetches.seen), fetches.seen)}
-    settings: dict[str, Callable[[float], str]] = {WHOLE: lambda _: ""}
-    rings = {
-        CIRCLE: Ring(),
-        RING: tune_ring(training, player, cost, leads_s=[0]),
-        LINE: tune_ring(training, player, cost, LEADS_S),
+    lead_s = min(LEADS_S, key=lead_cost)
+    tuning, plain = ask(client, training, player), ask(client, fetches, player)
+    informed = ask(client, fetches, player, audience=True)
+    scores = {  # on the training segments, and on those replayed
+        RING: (nearness(training, player), nearness(fetches, player)),
+        LINE: (nearness(training, player, lead_s), nearness(fetches, player, lead_s)),
+        TILEHALO: (tuning.probability, plain.probability),
     }
-    for name, ring in rings.items():
-        curves[name], settings[name] = budget.curve(ring.worth(fetches, player), fetches.seen), ring.describe
+    if informed.with_audience:
+        scores[AUDIENCE] = tuning.probability, informed.probability
+    worths = {name: Worth.fit(known, training.seen, player.rows) for name, (known, _) in scores.items()}
+    curves = {
+        # With every tile worth the same, whole segments are in one quality or the other.
+        WHOLE: Curve.sweep(np.zeros_like(fetches.seen), fetches.seen),
+        CIRCLE: budget.curve(scores[RING][1], fetches.seen),
+        **{name: budget.curve(worths[name].of(score), fetches.seen) for name, (_, score) in scores.items()},
+    }
 
-    spending = tune_spending(client, training, player, cost)
-    plain = ask(client, fetches, player, spending.view_scale)
-    informed = ask(client, fetches, player, spending.view_scale, audience=True)
-    for name, answers in ({TILEHALO: plain} | ({AUDIENCE: informed} if informed.with_audience else {})).items():
-        curves[name] = budget.curve(spending.worth(answers.probability, player), fetches.seen)
-        settings[name] = spending.describe
+    def setting(name: str, threshold: float) -> str:
+        if name == WHOLE or budget.each_segment:
+            return ""
+        if name == CIRCLE:
+            return f"radius {-threshold:.0f}"
+        least = worths[name].least_scores(threshold)
+        if name in (TILEHALO, AUDIENCE):
+            return f"p ≥ {_by_row(least, 1, '.2f')}"
+        return f"radius {_by_row(least, -1, '.0f')}" + (f", lead {lead_s:g} s" if name == LINE else "")
 
     fetched = curves[RING].fetched_for(budget.low) if budget.mbps is None else player.high_share(budget.mbps)
     ring_low = curves[RING].low_at(fetched)
@@ -105,7 +123,7 @@ def compare(
         name: Outcome(
             curve.low_at(fetched),
             player.mbps(curve.fetched_for(ring_low)),
-            "" if budget.each_segment else settings[name](curve.threshold_at(fetched)),
+            setting(name, curve.threshold_at(fetched)),
             curve,
         )
         for name, curve in curves.items()
@@ -115,7 +133,7 @@ def compare(
         split,
         "train" in splits,
         len(fetches.histories),
-        plain.fell_back + informed.fell_back,
+        tuning.fell_back + plain.fell_back + informed.fell_back,
         informed.with_audience,
         player.mbps(fetched),
         outcomes,

@@ -42,7 +42,9 @@ def lines(comparisons: Sequence[Comparison]) -> Iterator[str]:
         if one.fell_back:
             yield f"It failed to answer {one.fell_back:,} requests, which count against it with the fallback ring."
         yield ""
-        rows = [["strategy", "low quality", "against ring", "Mbit/s at ring's quality", "against ring", "setting"]]
+        rows = [
+            ["strategy", "low quality", "against ring", "Mbit/s at ring's quality", "against ring", "setting by row"]
+        ]
         for name, outcome in one.outcomes.items():
             low, mbps = _changes(one.gains(name))
             rows.append([name, f"{outcome.low:.2%}", low, f"{outcome.mbps:.1f}", mbps, outcome.setting])
@@ -72,6 +74,7 @@ def plot(comparisons: Sequence[Comparison], player: Player, path: Path) -> None:
         axes.set(xlim=(player.low_mbps, player.high_mbps), ylim=(0, np.clip(4 * one.outcomes[RING].low, 0.02, 1)))
         axes.set(xlabel="fetched, Mbit/s", ylabel="viewport in low quality")
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.locator_params("y", nbins=5)
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(legend.values(), legend.keys(), loc="outside upper center", ncols=2 + columns, frameon=False)
     picture = io.BytesIO()

@@ -79,8 +79,8 @@ def test_a_budget_for_each_segment_is_whole_tiles_of_each(run):
 def test_a_fallback_is_counted_and_reported(server):
     with Client(f"{server.url}/nowhere", timeout_s=60) as lost:
         result = compare(lost, viewers(None, SCENES), PLAYER, Budget(), None, most=10)
-    assert result.fell_back == 20
-    assert "failed to answer 20 requests" in "\n".join(lines([result]))
+    assert result.fell_back == 30
+    assert "failed to answer 30 requests" in "\n".join(lines([result]))
 
 
 def test_names_what_is_missing(run):
