@@ -4,6 +4,7 @@ Jobs wait as raw bytes and are validated when their turn comes, so that a reques
 """
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -52,15 +53,21 @@ def tile_count(tiles: Tiles) -> int:
 
 
 class Batcher:
-    """One queue. It admits a job only if the queue would empty within `queue_s` at the pace last measured."""
+    """One queue. It admits a job only if the queue would empty within `queue_s` at the pace last measured.
 
-    def __init__(self, model: Reloader, metrics: Metrics, queue_s: float, patience_s: float) -> None:
+    A job that has waited `patience_s` is shed. The queue pauses while `pause_at` jobs are being prepared.
+    """
+
+    def __init__(
+        self, model: Reloader, metrics: Metrics, queue_s: float, patience_s: float, pause_at: float = math.inf
+    ) -> None:
         self._model, self._metrics = model, metrics
-        self._queue_s, self._patience_s = queue_s, patience_s
+        self._queue_s, self._patience_s, self._pause_at = queue_s, patience_s, pause_at
         self._loop = asyncio.get_running_loop()
         self._queue: deque[Job] = deque()
         self._prepared: deque[tuple[Job, PredictRequest]] = deque()
-        self._preparer = ThreadPoolExecutor(1, "prepare")
+        # Apart, so that a cold video's millisecond never waits behind a new grid's hundreds.
+        self._grid_thread, self._video_thread = ThreadPoolExecutor(1, "grid"), ThreadPoolExecutor(1, "video")
         self._preparing = 0
         self._scheduled = False
         self._turn_cost: float = MIN_TURN_COST * 4  # costs are in plain requests
@@ -85,7 +92,8 @@ class Batcher:
         self._schedule()
 
     def close(self) -> None:
-        self._preparer.shutdown(cancel_futures=True)
+        for thread in (self._grid_thread, self._video_thread):
+            thread.shutdown(cancel_futures=True)
 
     def _jobs_in_time(self) -> int:
         return max(ALWAYS_ADMITTED, int(self._queue_s / self._job_s))
@@ -106,14 +114,14 @@ class Batcher:
             jobs, requests, cost = self._gather(predictor, started)
             if jobs:
                 self._run(predictor, jobs, requests)
-            if self._queue:
+            if self._queue and cost >= self._turn_cost:
                 self._measure(started, waiting, cost)
-            elif self._behind_since:
+            elif self._behind_since and not self._queue:
                 self._behind_since, self._job_s = 0.0, FRESH_JOB_S
                 self._capacity = self._jobs_in_time()
         finally:
             self._scheduled = False
-            if self._queue or self._prepared:
+            if self._prepared or (self._queue and self._preparing < self._pause_at):
                 self._schedule()
 
     def _measure(self, started: float, waiting: int, cost: float) -> None:
@@ -135,7 +143,7 @@ class Batcher:
         jobs: list[Job] = []
         requests: list[PredictRequest] = []
         cost = 0.0
-        while cost < self._turn_cost and (prepared or queue):
+        while cost < self._turn_cost and (prepared or (queue and self._preparing < self._pause_at)):
             job, request = prepared.popleft() if prepared else (queue.popleft(), None)
             cost += 1 + len(job.body) / 2000
             try:
@@ -196,7 +204,7 @@ class Batcher:
         if self._preparing >= MAX_PREPARING:
             self._shed(job)
             return
-        deadline = monotonic() + PREPARING_PATIENCE_S
+        deadline = monotonic() + max(PREPARING_PATIENCE_S, self._patience_s)
 
         def attempt() -> bool:
             if in_time := monotonic() < deadline:
@@ -207,15 +215,17 @@ class Batcher:
             self._preparing -= weight
             if done.cancelled():
                 return
+            self._schedule()
             if error := done.exception():
                 log.error("a request failed", exc_info=error)
                 job.refuse(BROKEN)
             elif done.result():
                 self._prepared.append((job, request))
-                self._schedule()
             else:
                 self._shed(job)
 
         weight = 1 + len(request.history) // 64  # a validated pose takes ten times the memory of its text
         self._preparing += weight
-        self._loop.run_in_executor(self._preparer, attempt).add_done_callback(resume)
+        new_grid = self._model.predictor.preparation(request.model_copy(update={"video": None})) is not None
+        thread = self._grid_thread if new_grid else self._video_thread
+        self._loop.run_in_executor(thread, attempt).add_done_callback(resume)

@@ -31,20 +31,29 @@ _MASKS = {b"NaN": b"0.0", b"Infinity": b"1.000000", rb"\ud": rb"\u0", rb"\uD": r
 
 def split(body: bytes) -> list[Any]:
     """Views of each request's text. Nothing inside them is parsed, so time and memory follow the body's size."""
-    # NaN and half a surrogate pair are one request's fault, but not JSON: hide them while cutting, at equal length.
-    masked = body
-    for token, mask in _MASKS.items():
-        masked = masked.replace(token, mask)
-    buffer = bytearray(masked)
     try:
-        envelope: Any = _ENVELOPE.decode(buffer)
+        envelope = _decode(body)
     except msgspec.ValidationError as error:
         cause = f'send {{"requests": […]}} with up to {MAX_REQUESTS:,} requests ({str(error)[:100]})'
         raise RequestError.at("requests", cause=cause) from None
     except (msgspec.DecodeError, RecursionError) as error:
         raise RequestError([{"type": "json_invalid", "loc": ["body"], "msg": f"Invalid JSON: {error}"}]) from None
-    memoryview(buffer)[:] = body
     return [text for text in msgspec.structs.astuple(envelope.requests) if text is not None]
+
+
+def _decode(body: bytes) -> Any:
+    try:
+        return _ENVELOPE.decode(body)
+    except msgspec.ValidationError:
+        raise
+    except msgspec.DecodeError:
+        # NaN and half a surrogate pair are not JSON, yet are one request's fault: hide them while cutting.
+        masked = bytearray(body)
+        for token, mask in _MASKS.items():
+            masked = masked.replace(token, mask)
+        envelope = _ENVELOPE.decode(masked)
+        memoryview(masked)[:] = body  # the masks keep every length, so the views now show the real text
+        return envelope
 
 
 class Call:
@@ -71,7 +80,9 @@ class Call:
 
     def reply(self) -> None:
         self.over = True
-        self.caller.finish(b'{"results":[%b]}' % b",".join(self._results), None)
+        reply = b'{"results":[%b]}' % b",".join(self._results)
+        self._results.clear()
+        self.caller.finish(reply, None)
 
     def refuse(self, refusal: Refusal) -> None:
         if not self.over:

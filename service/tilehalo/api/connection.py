@@ -74,7 +74,7 @@ class Connection(Generic[Message]):
         raise NotImplementedError
 
     def receiving(self) -> int:
-        """The bytes held for a message that has not all arrived."""
+        """The bytes held for what the client has sent, beside whole messages."""
         raise NotImplementedError
 
     def evict(self) -> None:
@@ -112,7 +112,7 @@ class Connection(Generic[Message]):
         if not self.gone:
             size = len(self.body) + self.receiving() + sum(size for _, size in self.waiting)
             size += self.transport.get_write_buffer_size()
-            self.worker.buffers.hold(self, size if size > FREE_BYTES else 0)
+            self.worker.buffers.hold(self, max(size - FREE_BYTES, 0))
 
     def pause_writing(self) -> None:
         self.blocked = True
@@ -140,7 +140,7 @@ class Connection(Generic[Message]):
         elif self.closing:
             if now - self.active > LINGER_S:
                 self.transport.close()
-        else:
+        elif not self.waiting:
             self.expire(now)
 
     def is_slow(self, seconds: float, size: int) -> bool:

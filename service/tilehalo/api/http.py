@@ -143,7 +143,7 @@ class HttpConnection(Connection[Request], asyncio.Protocol):
         if self._chunks:
             request.body += self._chunks
             self._chunks.clear()
-        self._ended = request.last
+        self._ended = request.last = request.last or self.worker.stopping
         self.take(request, len(request.body) + len(request.url))
 
     def _cut_short(self, refusal: Refusal) -> None:

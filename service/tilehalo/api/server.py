@@ -83,6 +83,7 @@ def work(settings: Settings, metrics: Metrics, channel: socket.socket | None = N
     async def main() -> None:
         await Server(Worker(settings, metrics), channel).serve()
 
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)  # one that comes while the model loads waits for its handler
     # The loop gives up the GIL many times a batch, and each time would wait this long for a loading thread.
     sys.setswitchinterval(1e-4)
     gc.set_threshold(20_000)  # a batch's lists all die together, by their reference counts

@@ -20,7 +20,7 @@ from picows.picows import WSProtocol  # type: ignore[attr-defined]
 from pydantic import Field
 
 from tilehalo.api.access import Headers, subprotocols
-from tilehalo.api.connection import FREE_BYTES, Connection
+from tilehalo.api.connection import FREE_BYTES, LINGER_S, Connection
 from tilehalo.api.drift import Promise
 from tilehalo.api.metrics import SHED, STREAMS
 from tilehalo.api.refusals import GONE, MAX_BODY, OVERLOADED, Refusal
@@ -185,11 +185,9 @@ class Stream(WSListener, Connection[bytes]):
         if self._recording is not None:
             self._recording.add(message.video, answer.new, message.reset)
         self._socket.send(TEXT, reply)
-        self._message = self.kept = None
-        self.done(monotonic())
-        worker.metrics.answered("/stream", self.active - self.arrived)
-        if self.active > self._closes_at and not self.waiting:  # a busy stream may never be idle at a sweep
-            self.expire(self.active)
+        worker.metrics.answered("/stream", self._end() - self.arrived)
+        if answer.kept.nbytes > FREE_BYTES:
+            self.account()
 
     def refuse(self, refusal: Refusal) -> None:
         if self.closing or self.transport.is_closing():
@@ -199,15 +197,23 @@ class Stream(WSListener, Connection[bytes]):
         else:
             self._socket.send(TEXT, refusal.body)
         self.worker.metrics.count("/stream", refusal.status)
+        self._end()
+
+    def _end(self) -> float:
+        now = monotonic()
         self._message = self.kept = None
-        self.done(monotonic())
+        self.done(now)
+        # A busy stream may never be idle at a sweep. It gets a moment to finish the messages that it has sent.
+        if now > self._closes_at and (not self.waiting or now > self._closes_at + LINGER_S):
+            self.expire(now)
+        return now
 
     def close_within(self, seconds: float) -> None:
         """At a random moment, so that viewers do not all come back together."""
         self._closes_at = min(self._closes_at, monotonic() + random.uniform(0, seconds))
 
     def receiving(self) -> int:
-        return self.most_unframed + len(self._fragments or b"")
+        return self.most_unframed + len(self._fragments or b"") + self._poses.nbytes
 
     def evict(self) -> None:
         self.worker.metrics.add(SHED, "memory")

@@ -41,7 +41,7 @@ class Worker:
         self.model = Reloader(settings, metrics, self.audiences)
         # Two queues that take turns, so that a batch call never holds up a viewer.
         self.live = Batcher(self.model, metrics, settings.queue_s, patience_s=4 * settings.queue_s)
-        self.bulk = Batcher(self.model, metrics, BULK_QUEUE_S, BULK_PATIENCE_S)
+        self.bulk = Batcher(self.model, metrics, BULK_QUEUE_S, BULK_PATIENCE_S, pause_at=64)
         self.buffers = Buffers()
         self.drift = Drift(metrics)
         self.connections: set[Connection[Any]] = set()

@@ -5,6 +5,7 @@ import re
 import secrets
 import time
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,7 @@ class Recorder:
         directory.mkdir(mode=0o750, parents=True, exist_ok=True)
         if not os.access(directory, os.W_OK | os.X_OK):
             raise TilehaloError(f"{directory}: cannot record into a folder that is not writable")
+        import_module("tilehalo.traces.parquet_format")  # loading pyarrow at the first write would stall replies
         self.directory = directory
         self.limit_bytes = limit_bytes
         self.pending_poses = 0

@@ -52,6 +52,13 @@ def test_results_are_in_order_at_the_largest_size(server):
         assert_same(result, expected)
 
 
+def test_long_requests_that_all_wait_for_a_new_grid_are_not_shed(server):
+    request = {"history": [[0, 0]] * 4096, "tiles": {"columns": 64, "rows": 31}, "fields": ["tiles.halo"]}
+    status, reply = batch(server, [request] * 100)
+    assert status == 200
+    assert all("tiles" in result for result in reply["results"])
+
+
 def test_a_bad_request_gets_the_detail_that_it_would_get_alone(server):
     bad = [{"history": [[float("nan"), 0]]}, {"history": [[0, -float("inf")]]}, {"history": [[0, 91]]}, None, 3, {}]
     bad.append(PLAIN | {"video": {"id": "\ud800", "time_s": 0}})

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.server import serve, until
-from tests.service.api.wire import PLAIN, Wire, ask, call, get, post, predictor, stream
+from tests.service.api.wire import PLAIN, Wire, ask, call, get, post, predictor, stream, tuned
 from tilehalo.inference.bundle import SHIPPED
 from tilehalo.store.models import ModelStore
 
@@ -94,10 +94,10 @@ def test_a_bad_version_is_never_served_and_a_slow_copy_is_once_whole(store):
 def test_memory_does_not_grow_with_reloads(store):
     publish(store)
     publish(store)
-    with serve("--models", store.directory) as server:
+    with serve("--models", store.directory, command=tuned("worker", "POLL_S", 0.02)) as server:
         memory = []
-        for version in "12" * 6:
+        for version in "12" * 15:
             store.activate(version)
             until(lambda version=version: call(server, PLAIN)[1]["model"] == version)
             memory.append(server.metric("memory_bytes"))
-        assert max(memory[-2:]) < 1.05 * max(memory[2:4])
+        assert max(memory[-2:]) < 1.05 * max(memory[4:6])

@@ -120,6 +120,20 @@ def test_any_message_gets_finite_numbers_or_a_cause(server, messages):
             assert isinstance(reply.get("detail"), list) or "null" not in json.dumps(reply)
 
 
+def test_a_stream_that_always_has_messages_waiting_still_ages(strict):
+    def keep_ahead():
+        while True:
+            ask(websocket, {})
+
+    with stream(strict) as websocket:
+        for _ in range(8):
+            websocket.send("{}")
+        with pytest.raises(ConnectionClosed) as closed:
+            keep_ahead()
+    assert closed.value.rcvd.code == 1012
+    until(lambda: strict.metric("streams") == 0)
+
+
 def test_streams_are_bounded_in_number_idleness_and_age(strict):
     with stream(strict) as idle, stream(strict) as busy:
         with stream(strict) as extra:

@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from tests.server import serve, until
-from tests.service.api.wire import PLAIN, call, post, wires
+from tests.service.api.wire import PLAIN, call, post, tuned, wires
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +45,14 @@ def test_a_dead_worker_is_replaced_and_loses_neither_counts_nor_connections_it_h
         with wires(server, 10) as later:  # the newcomer catches up
             assert {wire.send(post(PLAIN)).reply()[0] for wire in later} == {200}
             assert all(connections(worker) >= 8 for worker in workers(server))
+
+
+def test_a_worker_that_hangs_is_replaced():
+    with serve("--workers", 2, command=tuned("supervisor", "HUNG_S", 2)) as server:
+        victim = workers(server)[0]
+        victim.suspend()
+        until(lambda: server.events("a worker hangs") and server.metric("worker_restarts_total"))
+        assert not victim.is_running()
 
 
 def test_workers_do_not_outlive_their_supervisor():

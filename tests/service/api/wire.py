@@ -42,6 +42,12 @@ def serve_misbehaving(*arguments):
     return serve(*arguments, command=(sys.executable, "-c", _MISBEHAVING))
 
 
+def tuned(module, name, value):
+    """The server's command, with one of its waits made short."""
+    script = f"from tilehalo import cli; from tilehalo.api import {module}; {module}.{name} = {value}; cli.main()"
+    return sys.executable, "-c", script
+
+
 @cache
 def predictor():
     return Predictor()

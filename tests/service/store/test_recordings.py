@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.server import serve, until
-from tests.service.api.wire import PLAIN, ask, call, stream
+from tests.service.api.wire import PLAIN, ask, call, stream, tuned
 from tilehalo.schema import Video
 from tilehalo.store import recordings
 from tilehalo.store.audiences import add_traces, block_path
@@ -97,7 +97,7 @@ def test_a_server_records_streams_that_name_a_video_and_serves_the_audience_made
     record, audience = tmp_path / "record", tmp_path / "audience"
     audience.mkdir()
     video = {"id": "../=a,b", "time_s": 2.0}
-    with serve("--record", record, "--audience", audience) as server:
+    with serve("--record", record, "--audience", audience, command=tuned("worker", "RECORD_EVERY_S", 1)) as server:
         assert call(server, PLAIN | {"video": video})[1]["audience"] == 0
         for named in (True, True, False):
             with stream(server) as websocket:
