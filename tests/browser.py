@@ -81,5 +81,7 @@ def site(folder: Path) -> Iterator[str]:
 if __name__ == "__main__":
     with serve() as server, chromium() as browser, tab(browser, viewport={"width": 1280, "height": 600}) as page:
         page.goto(server.url)
-        page.wait_for_function("() => document.getElementById('count').textContent.split(' ')[2] > 1200")
+        page.wait_for_function(
+            "() => parseInt(document.getElementById('view').textContent) > 20"
+        )  # the tour's third turn
         page.screenshot(path=sys.argv[1], full_page=True)

@@ -6,10 +6,11 @@ import { paintPanorama } from "./panorama.js";
 import { FOV_DEG } from "./sphere.js";
 import { Tally } from "./tally.js";
 import { playing, readTrace } from "./trace.js";
-import { FAULTS, steering, tour } from "./viewers.js";
+import { FAULTS, steering, tour, tremble } from "./viewers.js";
 import { Viewport } from "./viewport.js";
 
 const PATH_S = 6;
+const CHART_S = 0.045; // the map is the costliest thing to draw, and need not keep up with the viewport
 const element = (id) => document.getElementById(id);
 const clock = () => performance.now() / 1000;
 const percent = (share) => `${Math.round(100 * share)}%`;
@@ -21,6 +22,7 @@ const map = new SphereMap(element("map"), panorama);
 const bars = Array.from({ length: 25 }, () => element("radii").appendChild(document.createElement("span")));
 
 let view = [0, 5];
+let chartedS = -Infinity;
 let poses; // of the user's trace
 let client, viewer, startS, path; // set by `begin`
 let grid, tally, fetched, reply; // set by `configure`
@@ -97,7 +99,8 @@ function frame() {
   const nowS = clock();
   const currentTime = nowS - startS;
   const pose = viewer(currentTime);
-  const tracked = pose && FAULTS[controls.fault.value](pose, currentTime);
+  const head = controls.viewer.value === "trace" ? pose : tremble(pose);
+  const tracked = head && FAULTS[controls.fault.value](head, currentTime);
   client.update(tracked, { currentTime });
   if (pose) {
     view = pose;
@@ -113,6 +116,8 @@ function frame() {
   fetched.delete(playingS - 1);
 
   viewport.draw(view, grid, fetched.get(playingS));
+  if (nowS - chartedS < CHART_S) return;
+  chartedS = nowS;
   const shown = choice.source === "server" ? reply : undefined;
   map.draw({ view, path: path.map((point) => point.view), reply: shown, grid, choice });
   showFigures(choice, pose === undefined);

@@ -2,21 +2,26 @@
 
 import { FOV_DEG, between, upright } from "./sphere.js";
 
+const TREMOR_DEG = 0.4;
 const KEY_DEG_PER_S = 60;
 const KEY_TAP_DEG = 3;
 const KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
+// Each turn's yaw, its pitch at the end, and the seconds of rest after it.
+const TOUR = [
+  [-45, 10, 1.5], [12, -4, 1], [60, 8, 2.5], [-8, 2, 5], [35, 14, 0.5], [110, -6, 2], [-25, -14, 3], [10, 3, 4], [-70, 5, 1],
+];
 
-const uniform = (least, most) => least + (most - least) * Math.random();
-const noise = (sizeDeg) => uniform(-sizeDeg, sizeDeg);
+const noise = (sizeDeg) => sizeDeg * (2 * Math.random() - 1);
 
-/** Smooth turns to points near the horizon, with a rest after each and a head's slight sway. */
+/** Smooth turns and rests, with a head's slight sway. */
 export function tour(start) {
-  let turn = { from: start, to: upright([start[0] + 60, 8]), startS: 0.5, lengthS: 2.5, restS: 1.5 };
+  let turn = { from: start, to: start, startS: 0, lengthS: 0.3, restS: 0.3 };
+  let count = 0;
   return (timeS) => {
     if (timeS > turn.startS + turn.lengthS + turn.restS) {
-      const turnDeg = noise(1) ** 3 * 90 + noise(20);
-      const to = upright([turn.to[0] + turnDeg, noise(16)]);
-      turn = { from: turn.to, to, startS: timeS, lengthS: 1.2 + Math.abs(turnDeg) / 45, restS: uniform(0.3, 3) };
+      const [turnDeg, pitchDeg, restS] = TOUR[count++ % TOUR.length];
+      const to = upright([turn.to[0] + turnDeg, pitchDeg]);
+      turn = { from: turn.to, to, startS: timeS, lengthS: 1.2 + Math.abs(turnDeg) / 45, restS };
     }
     const share = Math.min(Math.max((timeS - turn.startS) / turn.lengthS, 0), 1);
     const [yaw, pitch] = between(turn.from, turn.to, share * share * (3 - 2 * share));
@@ -66,6 +71,9 @@ export function steering(canvas, onSteer) {
     };
   };
 }
+
+/** No head moves as smoothly as a formula or a mouse, and the model would rightly call such motion strange. */
+export const tremble = ([yaw, pitch]) => upright([yaw + noise(TREMOR_DEG), pitch + noise(TREMOR_DEG)]);
 
 export const FAULTS = {
   none: (view) => view,
