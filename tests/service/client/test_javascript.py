@@ -110,3 +110,21 @@ def test_outlives_a_server(browser, origin):
             assert page.evaluate("() => client.tiles(2).source") == "ring"
             page.evaluate("(key) => client.configure({ key })", KEY)
             page.wait_for_function("() => client.tiles(2).source === 'server'")
+
+
+def test_the_server_takes_what_it_sends_at_any_speed(project):
+    script = """import { setTimeout } from "node:timers/promises";
+        import { Tilehalo } from "./tilehalo.js";
+        const onError = (error) => { if (error.message.includes("refused")) throw error; };
+        const client = new Tilehalo({ url: process.argv[1], columns: 12, rows: 6, videoId: "a/ü", onError });
+        for (const segmentS of [0.1, 1.001, 10]) for (const playbackRate of [-1, 0.0625, 1, 100]) {
+          client.configure({ segmentS });
+          do {
+            client.update([0, 0.6, 0, 0.8], { currentTime: 31.7, playbackRate });
+            await setTimeout(10);
+          } while (client.tiles(31.7).source === "ring");
+        }
+        client.close();"""
+    with serve() as server:
+        node(project, "--experimental-websocket", "--input-type=module", "-e", script, server.url)
+        assert server.metric("requests_total", route="/stream", status="200") >= 12
