@@ -7,32 +7,55 @@ import tensorflow as tf
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
+from tilehalo.sphere import Floats
+from tilehalo.timing import PAST
 from tilehalo_training.data.windows import Windows
 from tilehalo_training.model.network import Network
 
-RESTING = 0.01
-"""The share of histories swapped for a head at rest. Data sets hold few of those, yet one is ordinary."""
-SENSOR_NOISE_DEG = (1e-3, 0.1)
 WINDOWS_PER_COMPONENT = 2_000
-BLUR = {"learned": 0.5}
+STEADIED = 0.03
+"""The share of histories that are smoothed. Data sets come from headsets, whose wearers always tremble a little."""
+DEGREES = (0, 0, 1, 1, 2, 4, 6, 9)
+SENSOR_NOISE_DEG = (1e-3, 0.05)
+LEARNED_BLUR = 3.0
+"""How much wider than their own spread the marginal is along the learned dimensions.
+
+Those grow with speed and collapse what does not help to predict. At full weight they drown the
+kinematic dimensions, and a slower audience than the training data's looks more familiar than it.
+"""
+
+
+def steady(history_deg: Floats, rng: np.random.Generator) -> Floats:
+    """Real histories as a filtered tracker or a mouse would give them: polynomial fits, down to a head at rest."""
+    path = np.unwrap(history_deg, period=360, axis=1)
+    degree = rng.choice(DEGREES, len(path))
+    for each in set(DEGREES):
+        basis = np.polynomial.legendre.legvander(np.linspace(-1, 1, PAST), each)
+        path[degree == each] = basis @ np.linalg.pinv(basis) @ path[degree == each]
+    level = rng.random(len(path)) < 0.5
+    path[level, :, 1] = path[level, -1:, 1]
+    noise_deg = np.exp(rng.uniform(*np.log(SENSOR_NOISE_DEG), (len(path), 1, 1)))
+    return np.asarray(path + noise_deg * rng.standard_normal(path.shape))
 
 
 def refit_marginals(network: Network, windows: Windows, seed: int) -> None:
     rng = np.random.default_rng(seed)
     count = WINDOWS_PER_COMPONENT * network.preset.marginal_components
-    batch = windows.draw(rng, count)
-    resting = batch.history_deg[: round(count * RESTING)]
-    noise_deg = np.exp(rng.uniform(*np.log(SENSOR_NOISE_DEG), (len(resting), 1, 1)))
-    resting[:] = resting[:, -1:] + noise_deg * rng.standard_normal(resting.shape)
-    batch.length[: len(resting)] = resting.shape[1]
-    posterior = network.encoder(tf.constant(batch.history_deg), tf.constant(batch.length[:, None], tf.float32))
+    history_deg, length, *_ = windows.draw(rng, count)
+    whole = np.flatnonzero(length == PAST)[: round(count * STEADIED)]
+    history_deg[whole] = steady(history_deg[whole], rng)
+    posterior = network.encoder(tf.constant(history_deg), tf.constant(length[:, None], tf.float32))
     mean, scale = (part.numpy().astype(float) for part in posterior)
-    learned = network.preset.latent_size
-    scale[..., :learned] = np.hypot(scale[..., :learned], BLUR["learned"] * mean[..., :learned].std(0))
-    z = mean + scale * rng.standard_normal(mean.shape)
+
+    # The likelihood of draws around each mean is that of the means with the draws' variance added to every
+    # component. In units of that spread, this is scikit-learn's `reg_covar`, and needs no draws.
+    unit = np.sqrt(np.square(scale).mean(0))
+    if network.preset.kinematics:
+        learned = np.s_[..., : network.preset.latent_size]
+        unit[learned] = np.hypot(unit[learned], LEARNED_BLUR * mean[learned].std(0))
     for i, marginal in enumerate(network.marginals):
-        mixture = GaussianMixture(marginal.components, max_iter=40, reg_covar=1e-4, random_state=seed)
+        mixture = GaussianMixture(marginal.components, max_iter=40, reg_covar=1, random_state=seed)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # the last rounds move the rate by little
-            mixture.fit(z[:, i])
-        marginal.assign(mixture.weights_, mixture.means_, mixture.precisions_cholesky_)
+            mixture.fit(mean[:, i] / unit[i])
+        marginal.assign(mixture.weights_, mixture.means_ * unit[i], mixture.precisions_cholesky_ / unit[i, :, None])

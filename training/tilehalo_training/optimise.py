@@ -27,9 +27,9 @@ class Run:
     best_step: int = 0
 
 
-def tensors(batch: Batch) -> tuple[tf.Tensor, ...]:
-    length = batch.length[:, None].astype(np.float32)
-    return tuple(tf.constant(part) for part in (batch.history_deg, length, batch.future_deg, batch.looks))
+def tensors(batch: Batch) -> Batch:
+    """The batch as the network takes it."""
+    return Batch(*map(tf.constant, batch._replace(length=batch.length[:, None].astype(np.float32))))
 
 
 def _optimiser(network: Network, preset: Preset, steps: int) -> keras.Optimizer:
@@ -55,13 +55,13 @@ def optimise(network: Network, preset: Preset, fit: Windows, validation: Windows
     optimiser.build(variables)
 
     @tf.function  # type: ignore[untyped-decorator]
-    def descend(batch: tuple[tf.Tensor, ...], step_seed: tf.Tensor) -> None:
+    def descend(batch: Batch, step_seed: tf.Tensor) -> None:
         with tf.GradientTape() as tape:
-            loss = tf.reduce_mean(network.loss(*batch, step_seed)[0])
+            loss = tf.reduce_mean(network.loss(batch, step_seed)[0])
         gradients = tape.gradient(loss, variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
         optimiser.apply(gradients, variables)
 
-    validate = tf.function(lambda batch: network.loss(*batch, None))
+    validate = tf.function(lambda batch: network.loss(batch, None))
     rng = np.random.default_rng(seed)
     count = min(VALIDATION_BATCHES, -(-len(validation) // preset.batch_size))
     held_out = [tensors(validation.draw(rng, preset.batch_size, watched, augment=False)) for _ in range(count)]

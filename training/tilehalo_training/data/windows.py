@@ -9,7 +9,7 @@ import numpy as np
 from tilehalo import audience
 from tilehalo.audience import MEMBERS, Looks
 from tilehalo.errors import TraceError
-from tilehalo.sphere import Floats, Ints
+from tilehalo.sphere import Floats, Ints, distance_deg
 from tilehalo.timing import FUTURE, PAST, STEP_S
 from tilehalo.traces import Trace
 from tilehalo_training.data.corpus import group
@@ -18,8 +18,9 @@ SHORTENED = 0.3
 """The share of drawn windows whose history is cut to a random length."""
 STRANGERS = 0.08
 """The share of drawn audiences that come from another window, so that the model learns to doubt one."""
-BALANCE_WINDOWS = 20_000
-"""Sources with this many windows weigh the same; a smaller one weighs less, so that it is not learnt by heart."""
+FULL_SHARE = 0.02
+"""Sources with this share of the windows weigh the same. A smaller one weighs less, or it would be learnt by heart."""
+LEAST_STILL_ERROR_DEG = 5.0
 
 
 class Batch(NamedTuple):
@@ -30,6 +31,8 @@ class Batch(NamedTuple):
     """(n, FUTURE, 2)"""
     looks: Looks
     """The audiences of the first `len(looks)` windows."""
+    emphasis: Floats
+    """(n,): how much a degree of error matters in this window's source."""
 
 
 class Windows:
@@ -70,7 +73,7 @@ class Windows:
     @cached_property
     def _cumulative_weight(self) -> Floats:
         sizes = np.bincount(self._source, self._counts).clip(1)
-        weight = self._counts * (np.sqrt(np.minimum(sizes / BALANCE_WINDOWS, 1)) / sizes)[self._source]
+        weight = self._counts * (np.minimum(sizes / len(self), FULL_SHARE) / sizes)[self._source]
         cumulative: Floats = np.cumsum(weight) / weight.sum()
         return cumulative
 
@@ -79,14 +82,26 @@ class Windows:
         trace = np.searchsorted(self._cumulative_weight, rng.random(count) * self._cumulative_weight[-1], side="right")
         return self._ends[trace] - 1 - rng.integers(self._counts[trace])
 
+    @cached_property
+    def _emphasis(self) -> Floats:
+        """The inverse of each source's error when holding still, with a mean of 1.
+
+        Without it the restless sources set the habits, and a calm viewer is predicted to wander.
+        """
+        trace, now = self.locate(self.balanced(np.random.default_rng(0), 20_000))
+        rows, source = self._rows[trace] + now, self._source[trace]
+        error_deg = distance_deg(self._angles_deg[rows], self._angles_deg[rows + FUTURE // 2])
+        totals, counts = (np.bincount(source, w, len(self.sources)) for w in (error_deg, None))
+        inverse = 1 / np.maximum((totals + error_deg.mean()) / (counts + 1), LEAST_STILL_ERROR_DEG)
+        return (inverse / inverse[source].mean()).astype(np.float32)
+
     def cut(self, moments: Ints, length: int | Ints = PAST, looks: Looks | None = None) -> Batch:
         trace, now = self.locate(moments)
         length = np.minimum(length, now + 1)
         steps = np.maximum(np.arange(1 - PAST, FUTURE + 1), 1 - length[:, None])
         angles_deg = self._angles_deg.take((self._rows[trace] + now)[:, None] + steps, axis=0)
-        return Batch(
-            angles_deg[:, :PAST], length, angles_deg[:, PAST:], audience.no_looks(0) if looks is None else looks
-        )
+        looks = audience.no_looks(0) if looks is None else looks
+        return Batch(angles_deg[:, :PAST], length, angles_deg[:, PAST:], looks, self._emphasis[self._source[trace]])
 
     @cached_property
     def _audiences(self) -> list[tuple[audience.Audience, int, int]]:

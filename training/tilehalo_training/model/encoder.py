@@ -23,16 +23,18 @@ class FoldedEncoder(keras.layers.Layer):  # type: ignore[misc]
         self.learned, self.kinematics = preset.latent_size, preset.kinematics
         self.size = self.learned + features.KINEMATICS * self.kinematics
         self.lstm = lstm(preset.encoder_units)
-        self.head = keras.layers.Dense(4 * self.learned)
+        self.head = keras.layers.Dense(2 * self.learned)
+        # One spread for all inputs. A spread of each input's own adds its logarithm to the rate, as noise.
+        self.log_scale = self.add_weight((2, self.learned), keras.initializers.Constant(-2.5))
 
     def call(self, history_deg: tf.Tensor, length: tf.Tensor) -> Posterior:
         motion = features.motion(history_deg, length)
-        both = tf.reshape(self.head(self.lstm(features.samples(motion))), [-1, 2, 2 * self.learned])
-        mean, scale = both[..., : self.learned], tf.sigmoid(both[..., self.learned :] - 2) + 1e-3
+        mean = tf.reshape(self.head(self.lstm(features.samples(motion))), [-1, 2, self.learned])
+        scale = tf.exp(self.log_scale)
         if self.kinematics:
             mean = tf.concat([mean, features.kinematics(motion, length)], 2)
-            scale = tf.pad(scale, [[0, 0], [0, 0], [0, features.KINEMATICS]], constant_values=KINEMATIC_SCALE)
-        return Posterior(mean, scale)
+            scale = tf.concat([scale, tf.fill((2, features.KINEMATICS), KINEMATIC_SCALE)], 1)
+        return Posterior(mean, tf.broadcast_to(scale, tf.shape(mean)))
 
 
 def to_picture(angles_deg: tf.Tensor) -> tf.Tensor:

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tilehalo.audience import no_looks
 from tilehalo.timing import FUTURE, PAST
+from tilehalo_training.data.windows import Batch
 from tilehalo_training.model import losses
 from tilehalo_training.model.attention import SECONDS, SUMMARY, Attention
 from tilehalo_training.model.decoder import HIDDEN, FoldedDecoder, StepwiseDecoder
@@ -16,7 +17,7 @@ from tilehalo_training.model.features import RADIAN
 from tilehalo_training.model.latents import Marginal, Posterior
 from tilehalo_training.presets import Preset
 
-W = dict(pos=4.0, rel=0.3, var=0.1, pin=0.3, mix=0.3)
+W = dict(emp=1.0, pos=4.0, rel=0.3, var=0.1, pin=0.3, mix=0.3)
 
 
 class Network(keras.layers.Layer):  # type: ignore[misc]
@@ -46,36 +47,26 @@ class Network(keras.layers.Layer):  # type: ignore[misc]
             z, log_e = z + posterior.scale * noise, log_e - 0.5 * tf.reduce_sum(tf.square(noise), 2)
         return log_e - tf.concat([m.log_density(z[:, i], factors[i]) for i, m in enumerate(self.marginals)], 1)
 
-    def loss(
-        self, history_deg: tf.Tensor, length: tf.Tensor, future_deg: tf.Tensor, looks: tf.Tensor, seed: tf.Tensor | None
-    ) -> tuple[tf.Tensor, tf.Tensor]:
+    def loss(self, batch: Batch, seed: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
         """Each window's loss and mean error in radians. Without a `seed`, nothing is drawn or dropped."""
-        preset, pose_deg = self.preset, history_deg[:, -1]
-        posterior = self.encoder(history_deg, length)
+        preset, pose_deg = self.preset, batch.history_deg[:, -1]
+        posterior = self.encoder(batch.history_deg, batch.length)
         noise = tf.zeros_like(posterior.mean)
         if seed is not None and preset.stochastic:
             noise = tf.random.stateless_normal(noise.shape, seed)
         z = posterior.mean + posterior.scale * noise
         if self.folded:
-            distortion, error_rad = self._distortion(z, history_deg, length, future_deg, looks, seed)
+            distortion, error_rad = self._distortion(z, batch, seed)
         else:
-            distortion = error_rad = losses.great_circle_rad(
-                pose_deg[:, None] + self.decoder.unroll(z, pose_deg), future_deg
-            )
+            positions_deg = pose_deg[:, None] + self.decoder.unroll(z, pose_deg)
+            distortion = error_rad = losses.great_circle_rad(positions_deg, batch.future_deg)
         loss = tf.reduce_mean(distortion, 1)
         if preset.stochastic and seed is not None:
             loss += preset.beta * tf.reduce_sum(self.rate(posterior, noise, [m.factor() for m in self.marginals]), 1)
         return loss, tf.reduce_mean(error_rad, 1)
 
-    def _distortion(
-        self,
-        z: tf.Tensor,
-        history_deg: tf.Tensor,
-        length: tf.Tensor,
-        future_deg: tf.Tensor,
-        looks: tf.Tensor,
-        seed: tf.Tensor | None,
-    ) -> tuple[tf.Tensor, tf.Tensor]:
+    def _distortion(self, z: tf.Tensor, batch: Batch, seed: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
+        history_deg, length, future_deg, looks, emphasis = batch
         pose_deg, watched = history_deg[:, -1:], looks.shape[0]
         summary = tf.zeros((z.shape[0] - watched, SECONDS, SUMMARY))
         if watched:
@@ -85,7 +76,7 @@ class Network(keras.layers.Layer):  # type: ignore[misc]
             dropped = tf.nn.experimental.stateless_dropout(hidden, self.preset.dropout, seed + 1)
         prediction = self.decoder.predict(hidden, dropped)
         error_rad = losses.great_circle_rad(pose_deg + prediction.offset, future_deg)
-        distortion = W["pos"] * error_rad
+        distortion = W["pos"] * error_rad * emphasis[:, None] ** W["emp"]
         if self.preset.learned_spread:
             # The spreads describe the error and must not move the position to make themselves right.
             fixed_rad = tf.stop_gradient(error_rad)
