@@ -40,7 +40,7 @@ def serve(
     audience: Audience = None,
     record: Annotated[Path | None, Option(metavar="DIR", help="Store the streams that name a video here.")] = None,
     record_mb: Annotated[
-        float, Option(min=0.1, help="The most that recordings may take; the oldest are deleted.")
+        float, Option(min=0.1, max=1e9, help="The most that recordings may take; the oldest are deleted.")
     ] = Settings.record_mb,
     origin: Annotated[
         list[str] | None, Option(metavar="URL", help="A web origin that may call the server, or *. Repeatable.")
@@ -50,7 +50,8 @@ def serve(
         float, Option(min=0, help="How long after SIGTERM /readyz fails while requests are still answered.")
     ] = Settings.drain_s,
     queue_s: Annotated[
-        float, Option(min=0.001, rich_help_panel=LIMITS, help="Shed a request that would wait longer than this.")
+        float,
+        Option(min=0.001, max=3600, rich_help_panel=LIMITS, help="Shed a request that would wait longer than this."),
     ] = Settings.queue_s,
     max_streams: Annotated[int, Option(min=0, rich_help_panel=LIMITS, help="Open streams.")] = Settings.max_streams,
     stream_age_s: Annotated[

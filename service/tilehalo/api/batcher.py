@@ -8,13 +8,14 @@ import math
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from statistics import median
 from time import monotonic
 from typing import Protocol
 
 import orjson
 
 from tilehalo.api.logs import log
-from tilehalo.api.metrics import BATCH_SIZE, CONFIDENCE, INFERENCE_SECONDS, SHED, Metrics
+from tilehalo.api.metrics import BATCH_SIZE, CONFIDENCE, INFERENCE_SECONDS, Metrics
 from tilehalo.api.refusals import BROKEN, OVERLOADED, Refusal, invalid
 from tilehalo.api.reloader import Reloader
 from tilehalo.errors import RequestError
@@ -23,12 +24,14 @@ from tilehalo.schema import PredictRequest, Tiles
 from tilehalo.sphere import Floats
 from tilehalo.tiles import segments
 
+QUEUE_FULL = OVERLOADED["queue"]
 TURN_S = 0.004
 """How long one batch should hold the event loop, and so how long a probe waits under load."""
 MIN_TURN_COST, MAX_TURN_COST = 24, 256
 ALWAYS_ADMITTED = 32
-"""So short a queue is never overload, however slow a stall has made the last batch look."""
-FRESH_JOB_S = 20e-6
+"""So short a queue is never overload, however slow the model."""
+FRESH_PACE_S = (20e-6,) * 7
+"""The time for one job in each of the last full batches. Their median is the pace, so that a hiccup sheds nothing."""
 MAX_PREPARING = 4096
 PREPARING_PATIENCE_S = 5.0
 
@@ -71,13 +74,13 @@ class Batcher:
         self._preparing = 0
         self._scheduled = False
         self._turn_cost: float = MIN_TURN_COST * 4  # costs are in plain requests
-        self._job_s = FRESH_JOB_S
+        self._paces_s = deque(FRESH_PACE_S, len(FRESH_PACE_S))
         self._capacity = self._jobs_in_time()
         self._behind_since = 0.0
 
     def submit(self, job: Job) -> None:
         if len(self._queue) >= self._capacity:
-            self._shed(job)
+            job.refuse(QUEUE_FULL)
             return
         self._queue.append(job)
         if not self._scheduled:
@@ -96,11 +99,7 @@ class Batcher:
             thread.shutdown(cancel_futures=True)
 
     def _jobs_in_time(self) -> int:
-        return max(ALWAYS_ADMITTED, int(self._queue_s / self._job_s))
-
-    def _shed(self, job: Job) -> None:
-        self._metrics.add(SHED, "queue")
-        job.refuse(OVERLOADED)
+        return max(ALWAYS_ADMITTED, int(self._queue_s / median(self._paces_s)))
 
     def _schedule(self) -> None:
         if not self._scheduled:
@@ -117,7 +116,8 @@ class Batcher:
             if self._queue and cost >= self._turn_cost:
                 self._measure(started, waiting, cost)
             elif self._behind_since and not self._queue:
-                self._behind_since, self._job_s = 0.0, FRESH_JOB_S
+                self._behind_since = 0.0
+                self._paces_s.extend(FRESH_PACE_S)
                 self._capacity = self._jobs_in_time()
         finally:
             self._scheduled = False
@@ -130,8 +130,7 @@ class Batcher:
         fitting = cost * TURN_S / (now - started)
         self._turn_cost = min(max((self._turn_cost + fitting) / 2, MIN_TURN_COST), MAX_TURN_COST)
         # From the end of the last batch, so that reading, writing and the other queue count too.
-        job_s = (now - (self._behind_since or started)) / max(waiting - len(self._queue), 1)
-        self._job_s += (job_s - self._job_s) / 4
+        self._paces_s.append((now - (self._behind_since or started)) / max(waiting - len(self._queue), 1))
         self._capacity = self._jobs_in_time()
         self._behind_since = now
 
@@ -139,7 +138,7 @@ class Batcher:
         queue, prepared = self._queue, self._prepared
         # A burst of heavy requests is admitted before its weight is known.
         while len(queue) > ALWAYS_ADMITTED and now - queue[0].arrived > self._patience_s:
-            self._shed(queue.popleft())
+            queue.popleft().refuse(QUEUE_FULL)
         jobs: list[Job] = []
         requests: list[PredictRequest] = []
         cost = 0.0
@@ -202,7 +201,7 @@ class Batcher:
     def _prepare(self, job: Job, request: PredictRequest, work: Callable[[], None]) -> None:
         """Do a new grid's or a cold video's slow part in a thread, then put the job first in line."""
         if self._preparing >= MAX_PREPARING:
-            self._shed(job)
+            job.refuse(QUEUE_FULL)
             return
         deadline = monotonic() + max(PREPARING_PATIENCE_S, self._patience_s)
 
@@ -222,7 +221,7 @@ class Batcher:
             elif done.result():
                 self._prepared.append((job, request))
             else:
-                self._shed(job)
+                job.refuse(QUEUE_FULL)
 
         weight = 1 + len(request.history) // 64  # a validated pose takes ten times the memory of its text
         self._preparing += weight

@@ -191,20 +191,16 @@ class HttpConnection(Connection[Request], asyncio.Protocol):
         elif message.method != b"POST":
             self.refuse(refusals.POST_ONLY)
         elif worker.crowded:
-            self._turn_away("connections", last=True)
+            message.last = True
+            self.refuse(OVERLOADED["connections"])
         elif len(self.body) > FREE_BYTES and worker.buffers.full:
-            self._turn_away("memory", last=False)
+            self.refuse(OVERLOADED["memory"])
         elif route == "/predict":
             worker.live.submit(self)
         elif worker.bulk.has_room():
             worker.bulk.submit_all(bulk.jobs_of(self))
         else:
-            self._turn_away("queue", last=False)
-
-    def _turn_away(self, reason: str, last: bool) -> None:
-        self.worker.metrics.add(SHED, reason)
-        self._current.last |= last
-        self.refuse(OVERLOADED)
+            self.refuse(OVERLOADED["queue"])
 
     def read(self) -> PredictRequest | Refusal:
         return GONE if self.gone else PredictRequest.from_json(self.body)
@@ -221,7 +217,7 @@ class HttpConnection(Connection[Request], asyncio.Protocol):
             self.ended(GONE.status)
             return
         # A preflight is not a prediction, and is kept out of their counts.
-        self.worker.metrics.count("other" if refusal.status == 200 else self._current.route, refusal.status)
+        self.worker.metrics.refused("other" if refusal.status == 200 else self._current.route, refusal)
         self._send(STATUS_LINE[refusal.status], refusal.headers, refusal.body)
 
     def ended(self, status: int) -> None:
@@ -261,10 +257,10 @@ class HttpConnection(Connection[Request], asyncio.Protocol):
         return len(self._incoming.body) + len(self._chunks) + self._headless if self._began and not self._ended else 0
 
     def evict(self) -> None:
-        self.worker.metrics.add(SHED, "memory")
         if self.receiving() and not (self.blocked or self.waiting):
-            self._cut_short(OVERLOADED)
+            self._cut_short(OVERLOADED["memory"])
         else:
+            self.worker.metrics.add(SHED, "memory")
             self.transport.abort()
 
     def expire(self, now: float) -> None:

@@ -19,6 +19,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from tilehalo.api.refusals import OVERLOADED, Refusal
 from tilehalo.sphere import Floats
 
 HOT_ROUTES = ("/predict", "/predict/batch", "/stream")
@@ -74,7 +75,7 @@ INFERENCE_SECONDS = Family("inference_seconds", "The predictor's time for one ba
 BATCH_SIZE = Family("batch_size", "Requests in one batch.", [2**power for power in range(10)])
 CONFIDENCE = Family("confidence", "The confidence of each prediction.", [0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99, 1])
 RELOADS = Family("model_reloads", "Each worker's attempts to switch version.", outcome=["ok", "failed"])
-SHED = Family("shed", "Work refused, by what ran out.", reason=["queue", "memory", "streams", "connections"])
+SHED = Family("shed", "Work refused, by what ran out.", reason=OVERLOADED)
 RESTARTS = Family("worker_restarts", "Workers that died and were replaced.")
 CPU_SECONDS = Family("cpu_seconds", "The workers' CPU time.")
 AUDIENCE_ERRORS = Family("audience_errors", "Damaged audience files met.")
@@ -148,6 +149,11 @@ class Metrics:
     def count(self, route: str, status: int) -> None:
         by_status = _REQUEST_CELLS[route]
         self.cells[by_status.get(status) or by_status[400 if status < 500 else 500]] += 1
+
+    def refused(self, route: str, refusal: Refusal) -> None:
+        self.count(route, refusal.status)
+        if refusal.shed:
+            self.add(SHED, refusal.shed)
 
     def answered(self, route: str, seconds: float) -> None:
         """Only good replies are timed: quick refusals would flatter the latency just when it is at its worst."""

@@ -15,6 +15,8 @@ class Refusal(NamedTuple):
     status: int
     body: bytes
     headers: bytes = b""
+    shed: str = ""
+    """For overload, what ran out."""
 
 
 def refusal(status: int, detail: str | list[dict[str, Any]], header: str = "") -> Refusal:
@@ -38,4 +40,7 @@ WEBSOCKET_ONLY = refusal(426, "/stream is a WebSocket", "upgrade: websocket")
 HEAD_TOO_LARGE = refusal(431, f"the headers are over the limit of {MAX_HEAD >> 10} KiB")
 GONE = refusal(499, "the client hung up")  # only ever counted
 BROKEN = refusal(500, "the server failed on this request; its log says where")
-OVERLOADED = refusal(503, "the server is overloaded", "retry-after: 1")
+OVERLOADED = {
+    reason: refusal(503, "the server is overloaded", "retry-after: 1")._replace(shed=reason)
+    for reason in ("queue", "memory", "streams", "connections")
+}

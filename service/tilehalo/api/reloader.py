@@ -1,8 +1,10 @@
 """Which model a worker serves. The store is polled, since file events miss symlink swaps and network volumes."""
 
 import asyncio
+import ctypes
 import logging
 from collections.abc import Hashable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from time import monotonic
 
@@ -45,7 +47,8 @@ class Reloader:
         self._device, self._metrics, self._audiences = settings.device, metrics, audiences
         self._failed: Hashable = None  # the files that last failed to load
         self._failed_at = 0.0
-        self._fault = ""
+        self._fault: str | None = None
+        self._thread = ThreadPoolExecutor(1, "reload")  # always the same, since each thread grows a heap of its own
         try:
             self._served = self._source.current()
             self.predictor = self._load(self._served)
@@ -63,26 +66,33 @@ class Reloader:
     async def poll(self) -> None:
         if self._source.store is None:
             return
-        wanted: Choice = (None, None)
+        served, fault = self._served, self._fault
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._follow)
+        self._metrics.cells[STALE] = self._fault is not None
+        if self._served != served:
+            self._metrics.serving(self.predictor.version)
+            self._metrics.add(RELOADS, "ok")
+            event(logging.INFO, "switched model", version=self.predictor.version)
+        elif self._fault not in (None, fault):
+            self._metrics.add(RELOADS, "failed")
+            event(logging.ERROR, "kept the old model", serving=self.predictor.version, cause=self._fault)
+
+    def _follow(self) -> None:
         try:
-            wanted = await asyncio.to_thread(self._source.current)
-            if wanted != self._served:
-                files = await asyncio.to_thread(_fingerprint, wanted[1])
-                if files == self._failed and monotonic() - self._failed_at < RETRY_S:
-                    return
-                self._failed, self._failed_at = files, monotonic()
-                self.predictor, self._served = await asyncio.to_thread(self._load, wanted), wanted
-                self._metrics.serving(self.predictor.version)
-                self._metrics.add(RELOADS, "ok")
-                event(logging.INFO, "switched model", version=self.predictor.version)
-            self._failed, self._fault, self._metrics.cells[STALE] = None, "", 0
+            if (wanted := self._source.current()) == self._served:
+                self._failed = self._fault = None
+                return
+            files = _fingerprint(wanted[1])
+            if files == self._failed and monotonic() - self._failed_at < RETRY_S:
+                return
+            self._failed, self._failed_at = files, monotonic()
+            self.predictor = self._load(wanted)  # a batch that is running keeps the old one to its end
+            self._served, self._failed, self._fault = wanted, None, None
         except Exception as error:  # whatever a bad bundle does, the old one must go on serving
-            self._metrics.cells[STALE] = 1
-            if (fault := f"{wanted[0]}: {error}") != self._fault:
-                self._fault = fault
-                self._metrics.add(RELOADS, "failed")
-                serving = self.predictor.version
-                event(logging.ERROR, "kept the old model", refused=wanted[0], serving=serving, cause=str(error))
+            self._fault = str(error)
+        # glibc would keep what the dropped model has freed.
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(0)
 
 
 def _fingerprint(bundle: Path | None) -> Hashable:

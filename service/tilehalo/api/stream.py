@@ -23,7 +23,7 @@ from tilehalo.api.access import Headers, subprotocols
 from tilehalo.api.connection import FREE_BYTES, LINGER_S, Connection
 from tilehalo.api.drift import Promise
 from tilehalo.api.metrics import SHED, STREAMS
-from tilehalo.api.refusals import GONE, MAX_BODY, OVERLOADED, Refusal
+from tilehalo.api.refusals import GONE, MAX_BODY, Refusal
 from tilehalo.inference.predictor import Answer
 from tilehalo.poses import NO_POSES
 from tilehalo.schema import PredictRequest
@@ -192,11 +192,11 @@ class Stream(WSListener, Connection[bytes]):
     def refuse(self, refusal: Refusal) -> None:
         if self.closing or self.transport.is_closing():
             refusal = GONE
-        elif refusal is OVERLOADED:
+        elif refusal.shed:
             self._close(WSCloseCode.TRY_AGAIN_LATER, "the server is overloaded")
         else:
             self._socket.send(TEXT, refusal.body)
-        self.worker.metrics.count("/stream", refusal.status)
+        self.worker.metrics.refused("/stream", refusal)
         self._end()
 
     def _end(self) -> float:

@@ -131,5 +131,6 @@ class Recording:
             stretch = self._stretch = Stretch(video.id, self._viewer, self._messages, video.rate, now_s, video.time_s)
             # Playback changed somewhere within this message, so only its last pose has a known place in the video.
             since_s = now_s if self._messages > 1 else now_s - video.time_s / video.rate - 1e-6
-            poses = poses[poses[:, 0] >= since_s]
+            after_gaps_s = poses[1:, 0][np.diff(poses[:, 0]) > MAX_GAP_S]  # a gap may have been a pause
+            poses = poses[poses[:, 0] >= after_gaps_s.max(initial=since_s)]
         self._recorder.add(stretch, poses)

@@ -6,14 +6,7 @@ import subprocess
 import pytest
 from jsonschema import validate
 
-from tests.server import serve
 from tests.service.api.wire import PLAIN, ask, call, get, predictor, stream
-
-
-@pytest.fixture(scope="module")
-def server():
-    with serve() as server:
-        yield server
 
 
 def test_the_defaults_are_private(server):

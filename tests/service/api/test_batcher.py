@@ -1,3 +1,5 @@
+import signal
+import socket
 import time
 
 import pytest
@@ -82,7 +84,7 @@ def test_overload_is_shed_while_probes_answer_and_then_passes(server):
     with stream(server) as websocket, wires(server, 300) as opened:
         for wire in opened[:200]:
             wire.send(post(heavy))
-        opened[20].socket.recv(1, 2)  # peek: by now the pace is known
+        opened[20].socket.recv(1, socket.MSG_PEEK)  # by now the pace is known
         for wire in opened[200:]:
             wire.send(post(heavy))
         with pytest.raises(ConnectionClosed) as closed:
@@ -95,6 +97,19 @@ def test_overload_is_shed_while_probes_answer_and_then_passes(server):
         assert {wire.headers["retry-after"] for wire, s in zip(opened, statuses, strict=True) if s == 503} == {"1"}
     assert server.metric("shed_total", reason="queue") == statuses.count(503) + 1
     until(lambda: {status for status, _ in together(server, [PLAIN] * 100)} == {200}, seconds=10)
+
+
+def test_one_slow_batch_is_not_overload(server):
+    shed = server.metric("shed_total")
+    with wires(server, 400) as opened:
+        for wire in opened:
+            wire.send(post({})).reply()
+        server.process.send_signal(signal.SIGSTOP)
+        for i, wire in enumerate(opened):
+            wire.send(post(SLOW if i < 15 else PLAIN) + post(PLAIN))
+        server.process.send_signal(signal.SIGCONT)
+        assert {wire.reply()[0] for wire in opened for _ in range(2)} == {200}
+    assert server.metric("shed_total") == shed
 
 
 def test_new_grids_are_prepared_and_answered(server):

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.server import serve
 from tests.service.api.wire import PLAIN, assert_same, call, encode, looking, predictor
 from tilehalo.api.bulk import split
 from tilehalo.errors import RequestError
@@ -15,12 +14,6 @@ VALUES = st.recursive(
     lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
     max_leaves=8,
 )
-
-
-@pytest.fixture(scope="module")
-def server():
-    with serve() as server:
-        yield server
 
 
 def batch(server, requests):

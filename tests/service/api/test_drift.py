@@ -1,15 +1,7 @@
 import numpy as np
-import pytest
 
-from tests.server import serve
 from tests.service.api.wire import ask, stream
 from tilehalo.sphere import distance_deg
-
-
-@pytest.fixture(scope="module")
-def server():
-    with serve() as server:
-        yield server
 
 
 def live(server):

@@ -26,13 +26,6 @@ CHUNKED = b"POST /predict HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\
 
 
 @pytest.fixture(scope="module")
-def server():
-    with serve() as server:
-        yield server
-        assert "exception" not in server.log()
-
-
-@pytest.fixture(scope="module")
 def impatient():
     with serve("--idle-s", 1, "--slow-s", 0.3) as server:
         yield server

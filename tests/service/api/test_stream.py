@@ -17,13 +17,6 @@ UPGRADE = (
 
 
 @pytest.fixture(scope="module")
-def server():
-    with serve() as server:
-        yield server
-        assert "exception" not in server.log()
-
-
-@pytest.fixture(scope="module")
 def strict():
     with serve("--max-streams", 2, "--idle-s", 1.5, "--stream-age-s", 3) as server:
         yield server

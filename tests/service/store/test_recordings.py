@@ -67,6 +67,22 @@ def test_poses_from_before_a_seek_or_the_videos_start_are_not_given_its_time(rec
     assert spans(recorder) == [("a", 0, 6), ("a", 50, 6)]
 
 
+def test_history_from_before_a_gap_is_left_out(recorder):
+    Recording(recorder).add(Video(id="a", time_s=9.0), np.array([[0, 0, 0], [5, 8.8, 0], [5.2, 9, 0.0]]), False)
+    assert recorder.pending_poses == 2
+
+
+def test_no_viewer_can_make_a_recording_unreadable(recorder):
+    videos = [" ", "\0", "NA", "007", "a\nb", "é" * 256]
+    for video in videos:
+        Viewer(recorder).watch(0, 5, video=video)
+    odd = Recording(recorder)
+    for now_s, time_s in [(-1e13, 0), (-1e13, 0), (0, 9e6), (0, 1e13), (0, -5), (1e13, 3)]:
+        odd.add(Video(id="odd", time_s=time_s), np.array([[now_s, 180, -90.0]] * 2), False)
+    flush(recorder)
+    assert {trace.video for trace in read_traces([recorder.directory])} >= set(videos)
+
+
 def test_a_stretch_is_joined_across_files_and_a_crashed_write_is_ignored(recorder):
     viewer = Viewer(recorder)
     for part in range(5):
