@@ -1,8 +1,8 @@
 """What an audience costs: against none, with 10,000 viewers of one video, and with 10,000 videos."""
 
 import asyncio
-import os
 from dataclasses import replace
+from time import perf_counter
 
 import orjson
 
@@ -38,8 +38,9 @@ async def run(bench: Bench) -> None:
         for number, (video, viewers) in enumerate(casts.items())
         for viewer in range(viewers)
     ]
-    add_traces(bench.audience, made_up)
-    os.sync()
+    folder, began = bench.audience, perf_counter()
+    add_traces(folder, made_up)
+    bench.show(f"adding {len(made_up):,} made-up traces, s", perf_counter() - began)
 
     requests = histories(bench.traces)
     plain, real = Workload.posts(requests), Workload.posts(histories(bench.traces, video=True))

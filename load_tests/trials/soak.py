@@ -7,6 +7,8 @@ from collections import Counter
 from dataclasses import replace
 from time import perf_counter
 
+import numpy as np
+
 from load_tests import LOOPBACK
 from load_tests.bench import Bench
 from load_tests.generator import Generator
@@ -78,11 +80,13 @@ async def run(bench: Bench) -> None:
             )
         after = await counts()
         bench.bar("streams still counted as open", server.metric("tilehalo_streams"), "==", 0)
+        bench.bar("requests shed", server.metric("tilehalo_shed_total"), "==", 0)
         bench.bar("workers replaced", server.metric("tilehalo_worker_restarts_total"), "==", 0)
         bench.bar("replies with status 500", server.metric("tilehalo_requests_total", status="500"), "==", 0)
     bench.check(posted, posts)
     bench.check(streamed, streams)
     bench.show("connections dropped", drops["dropped"])
+    bench.show("the longest wait, s", max(np.subtract(t.done, t.due).max() for t in (posted, streamed)))
     bench.bar("failed requests", posted.failed + streamed.failed, "==", 0)
     seen = [posted.statuses[200], refused.statuses[422], streamed.statuses[200] + drops["stream replies"]]
     for (route, status), was, now, client in zip(counted, before, after, seen, strict=True):

@@ -44,6 +44,7 @@ def build(target, app):
     admitted = [line[1:] for line in lines if line.startswith("!")]
     ignored = shutil.ignore_patterns(*(line[3:] for line in lines if line.startswith("**/")))
     host = os.environ | {"PATH": f"{Path(sys.base_prefix, 'bin')}:{Path(sys.executable).parent}:{os.defpath}"}
+    host["PIP_COMPILE"] = "0"  # byte-compiling is much of an install's time
     for word, rest in stages()[installer(target)]:
         if word == "RUN":
             subprocess.run(rest, shell=True, cwd=app, env=host, check=True)
@@ -99,7 +100,21 @@ def test_the_training_image_runs_the_retraining_job(app):
 
     for seed, folder in enumerate(("/data/recordings", "/data/gate")):
         (app / folder[1:]).mkdir(exist_ok=True)
-        assert train("synth", "viewers", "--seed", str(seed), "--seconds", "20", "--out", f"{folder}/a.parquet") == 0
+        assert (
+            train(
+                "synth",
+                "viewers",
+                "--seed",
+                str(seed),
+                "--viewers",
+                "8",
+                "--seconds",
+                "20",
+                "--out",
+                f"{folder}/a.parquet",
+            )
+            == 0
+        )
     job = yaml.safe_load((ROOT / "docker/kubernetes/retraining/cronjob.yaml").read_text())
     pod = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]
     for step in pod["initContainers"]:
@@ -111,6 +126,7 @@ def test_the_training_image_runs_the_retraining_job(app):
 
 
 @pytest.mark.install
+@pytest.mark.cuda_install
 def test_the_cuda_image_holds_cuda_and_never_falls_back_to_the_cpu(app):
     entrypoint, env = build("cuda", app)
     assert list(app.glob("venv/lib/*/site-packages/nvidia/**/libcudnn.so*"))
