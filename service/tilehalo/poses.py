@@ -4,8 +4,11 @@ The batch's poses lie end to end in one array, so the work per request is Python
 """
 
 import math
+import struct
 from collections.abc import Sequence
+from functools import reduce
 from itertools import accumulate, chain
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
@@ -80,10 +83,15 @@ def read_histories(requests: Sequence[PredictRequest], kept: Sequence[Floats | N
     return Histories(history_deg, length, {i: (poses[first[i] : last[i]].copy(), new[i]) for i in streams})
 
 
+def _array(numbers: list[float]) -> Floats:
+    """Twice as fast as any NumPy constructor."""
+    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))
+
+
 def _read_angles(requests: Sequence[PredictRequest], ends: Ints, name: Format) -> Floats:
     notation = NOTATIONS[name]
-    poses = list(chain.from_iterable([request.history for request in requests]))
-    numbers = np.fromiter(chain.from_iterable(poses), float)
+    poses: list[list[float]] = reduce(iadd, [request.history for request in requests], [])
+    numbers = _array(reduce(iadd, poses, []))
     # The schema allows 2 to 4 numbers a pose and a format has 2 or 4, so the total is right only if each is.
     if len(numbers) != notation.width * len(poses):
         widths = np.array([len(pose) for pose in poses])
@@ -110,7 +118,7 @@ def _read_times(requests: Sequence[PredictRequest], kept: Sequence[Floats | None
             times += given
     if errors:
         raise Refusals(errors)
-    times_s = np.fromiter(times, float, len(times))
+    times_s = _array(times)
     gaps_s, starts = _gaps(times_s, counts, ends)
     _refuse(gaps_s < 0, ends, "times_s", "times run backwards")
     too_slow = (np.minimum.reduceat(gaps_s, starts) >= MILLISECOND_GAP) & (counts >= 3)

@@ -18,12 +18,15 @@ from tilehalo.traces import Trace, read_traces
 from tilehalo_training.data.commands import import_command, synth_command
 from tilehalo_training.data.corpus import choose, group, long_enough
 from tilehalo_training.presets import PRESETS, Preset
+from tilehalo_training.study.command import study_command
 
 app = typer.Typer(help="Train, check and publish tilehalo's models.", no_args_is_help=True, add_completion=False)
 
 Traces = Annotated[list[Path], typer.Argument(metavar="TRACES...", help="Parquet or CSV files, or folders of them.")]
 BundlePath = Annotated[str, typer.Argument(metavar="BUNDLE", help="A bundle's folder, or `shipped`.")]
 Split = Annotated[str, typer.Option(help="The split to take, of files that have splits; `all` takes every row.")]
+AudienceSplit = Annotated[str, typer.Option(help="Whose traces make the audience.")]
+MostWindows = Annotated[int, typer.Option(min=1, help="The most windows to take from each file.")]
 
 
 def _bundle_path(name: str) -> Path:
@@ -58,6 +61,7 @@ def _needs_the_extra(context: typer.Context) -> None:
 
 app.command("import")(import_command)
 app.command("synth")(synth_command)
+app.command("study")(study_command)
 
 
 @app.command("fit")
@@ -100,9 +104,9 @@ def evaluate_command(
     bundle: BundlePath,
     traces: Traces,
     split: Split = "test",
-    audience_split: Annotated[str, typer.Option(help="Whose traces make the audience.")] = "new_video",
+    audience_split: AudienceSplit = "new_video",
     coverage: Annotated[float, typer.Option(min=0.5, max=0.99)] = 0.9,
-    windows: Annotated[int, typer.Option(min=1, help="The most windows to take from each file.")] = 6525,
+    windows: MostWindows = 6525,
     report: Annotated[Path, typer.Option(help="Where to write the HTML report.")] = Path("tilehalo-report.html"),
     json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
@@ -128,6 +132,26 @@ def evaluate_command(
         _show(figures)
     write_report(report, opened.manifest.name, results)
     typer.echo(f"Wrote the report to {report}", err=True)
+
+
+@app.command("gain")
+def gain_command(
+    bundle: BundlePath,
+    traces: Traces,
+    split: Split = "test",
+    audience_split: AudienceSplit = "new_video",
+    windows: MostWindows = 6525,
+    plot: Annotated[Path, typer.Option(help="Where to write the plot, a PNG.")] = Path("tilehalo-gain.png"),
+) -> None:
+    """Measure what an audience gains, by its size, beside following the nearest earlier viewers."""
+    from tilehalo.inference.model import Model
+    from tilehalo_training.gain import measure_gain, plot_gain
+
+    model, figures = Model.load(Bundle.read(_bundle_path(bundle))), {}
+    for source, own in group(read_traces(traces), lambda trace: trace.source).items():
+        figures[source] = measure_gain(model, *(_take(own, name) for name in (split, audience_split, "train")), windows)
+    _show(figures)
+    plot_gain(plot, figures)
 
 
 @app.command("publish")

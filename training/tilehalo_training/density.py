@@ -13,7 +13,7 @@ from tilehalo_training.data.windows import Windows
 from tilehalo_training.model.network import Network
 
 WINDOWS_PER_COMPONENT = 2_000
-STEADIED = 0.03
+STEADIED = 0.04
 """The share of histories that are smoothed. Data sets come from headsets, whose wearers always tremble a little."""
 DEGREES = (0, 0, 1, 1, 2, 4, 6, 9)
 SENSOR_NOISE_DEG = (1e-3, 0.05)

@@ -14,7 +14,7 @@ from tilehalo.inference.graphs import SIGNATURES, Graph
 from tilehalo_training.data.windows import Batch
 from tilehalo_training.model.attention import SECONDS, SUMMARY
 from tilehalo_training.model.decoder import HIDDEN
-from tilehalo_training.model.latents import Posterior
+from tilehalo_training.model.latents import Densities, Posterior
 from tilehalo_training.model.network import Network
 
 DROPOUT_DRAWS = 8
@@ -29,14 +29,14 @@ Function = Callable[..., tuple[tf.Tensor, ...]]
 
 def functions(network: Network) -> dict[str, Function]:
     """What each graph computes, with the arguments and results of `SIGNATURES`."""
-    factors = [marginal.factor().numpy() for marginal in network.marginals]
+    densities = tf.nest.map_structure(np.asarray, Densities.of(network.marginals))
 
     def decoder(mean: tf.Tensor, scale: tf.Tensor, *rest: tf.Tensor) -> tuple[tf.Tensor, ...]:
         return tuple(network.decoder(Posterior(mean, scale), *rest))
 
     return {
         "encoder": lambda *history: tuple(network.encoder(*history)),
-        "marginal": lambda *posterior: (network.rate(Posterior(*posterior), None, factors),),
+        "marginal": lambda *posterior: (network.rate(Posterior(*posterior), None, densities),),
         "audience": lambda *inputs: (network.summarise(*inputs),),
         "decoder": decoder,
     }

@@ -8,6 +8,7 @@ from pathlib import Path
 import keras
 import numpy as np
 
+from tilehalo.errors import BundleError
 from tilehalo.inference.bundle import Bundle, Training
 from tilehalo.traces import Trace
 from tilehalo_training import bundles
@@ -25,9 +26,12 @@ FINE_TUNING = 0.25
 """A fit from a bundle takes this share of the learning rate and of the steps, so that it keeps what it knew."""
 
 
-def load_network(bundle: Bundle) -> Network:
-    network = Network(Preset(**bundle.manifest.training.preset))
-    network.set_weights(bundles.unpack(bundle, bundles.WEIGHTS))
+def load_network(bundle: Bundle, preset: Preset | None = None) -> Network:
+    network = Network(preset or Preset(**bundle.manifest.training.preset))
+    weights = bundles.unpack(bundle, bundles.WEIGHTS)
+    if [array.shape for array in weights] != [tuple(variable.shape) for variable in network.weights]:
+        raise BundleError(f"bundle {bundle.path}: {bundles.WEIGHTS} does not fit the network of its preset")
+    network.set_weights(weights)
     return network
 
 
@@ -52,9 +56,8 @@ def fit(traces: Sequence[Trace], out: Path, preset: Preset, seed: int = 0, paren
 
     # Minimise the distortion plus β times the rates.
     keras.utils.set_random_seed(seed)
-    network, schedule = Network(preset), preset
+    network, schedule = load_network(parent, preset) if parent else Network(preset), preset
     if parent:
-        network.set_weights(bundles.unpack(parent, bundles.WEIGHTS))
         steps = round(preset.steps * FINE_TUNING)
         schedule = replace(preset, learning_rate=preset.learning_rate * FINE_TUNING, steps=steps)
     checkpoint = _checkpoint(out, parts, preset, seed, parent)

@@ -41,7 +41,9 @@ def _optimiser(network: Network, preset: Preset, steps: int) -> keras.Optimizer:
         rate / 20, steps - warm_up, alpha=0.01, warmup_target=rate, warmup_steps=warm_up
     )
     optimiser = keras.optimizers.Adam(schedule, weight_decay=preset.weight_decay or None, global_clipnorm=2.0)
-    optimiser.exclude_from_weight_decay([v for marginal in network.marginals for v in marginal.weights], ["bias"])
+    optimiser.exclude_from_weight_decay(
+        [v for marginal in network.marginals for v in marginal.weights], ["bias", "log_"]
+    )
     return optimiser
 
 
@@ -58,7 +60,7 @@ def optimise(network: Network, preset: Preset, fit: Windows, validation: Windows
     def descend(batch: Batch, step_seed: tf.Tensor) -> None:
         with tf.GradientTape() as tape:
             loss = tf.reduce_mean(network.loss(batch, step_seed)[0])
-        gradients = tape.gradient(loss, variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+        gradients = tape.gradient(loss, [variable.value for variable in variables], unconnected_gradients="zero")
         optimiser.apply(gradients, variables)
 
     validate = tf.function(lambda batch: network.loss(batch, None))

@@ -57,8 +57,9 @@ SERVED = Preset(
     beta=1e-3,
     batch_size=256,
     learning_rate=4e-3,
-    steps=40_000,
+    steps=16_000,
     passes=60,
+    patience=8,
 )
 THESIS = Preset(
     name="thesis",

@@ -1,7 +1,9 @@
 """The ONNX graphs: their signatures, which every preset shares, and sessions that run them."""
 
+import io
 import os
 from collections.abc import Mapping
+from contextlib import redirect_stdout
 from typing import Any, Literal
 
 from numpy.typing import NDArray
@@ -33,13 +35,16 @@ SIGNATURES: dict[str, tuple[dict[str, Shape], dict[str, Shape]]] = {
 }
 
 
-def _provider(device: Device) -> str:
+def _provider(device: Device) -> tuple[str, dict[str, str]]:
     if device == "cpu":
-        return "CPUExecutionProvider"
+        return "CPUExecutionProvider", {}
     if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
         raise BundleError("cannot run on CUDA: this build of ONNX Runtime has no CUDA provider")
-    onnxruntime.preload_dlls()
-    return "CUDAExecutionProvider"
+    onnxruntime.set_default_logger_severity(4)
+    with redirect_stdout(io.StringIO()):  # it prints a line for each library that it misses
+        onnxruntime.preload_dlls()
+    # The encoder subtracts yaws in a matrix product, and TF32's ten bits would round them to an eighth of a degree.
+    return "CUDAExecutionProvider", {"use_tf32": "0"}
 
 
 def _options() -> onnxruntime.SessionOptions:
@@ -64,7 +69,7 @@ class Graph:
             if device == "cuda" and "cuda" in str(error).lower():
                 raise no_cuda from None
             raise BundleError(f"{name}.onnx cannot be loaded: {' '.join(str(error).split())}") from None
-        if provider not in self._session.get_providers():
+        if provider[0] not in self._session.get_providers():
             raise no_cuda
         self._name = name
         self._outputs = list(SIGNATURES[name][1])

@@ -54,7 +54,8 @@ class FoldedDecoder(keras.layers.Layer):  # type: ignore[misc]
         self.lstm = lstm(preset.decoder_units, return_sequences=True)
         self.hidden = keras.layers.Dense(HIDDEN, "relu")
         self.to_offset = self.add_weight((HIDDEN, FOLD * 2), keras.initializers.RandomNormal(stddev=0.01))
-        self.to_spread = keras.layers.Dense(FOLD * 3, kernel_initializer="zeros")
+        self.to_spread = keras.layers.Dense(FOLD * 2, kernel_initializer="zeros")
+        self.to_variance = self.add_weight((3, FUTURE), "zeros", name="log_variance")
         self.to_mixture = keras.layers.Dense(FOLD * 5 * self.components)
 
     def features(self, z: tf.Tensor, pose_deg: tf.Tensor, audience: tf.Tensor) -> tf.Tensor:
@@ -71,7 +72,8 @@ class FoldedDecoder(keras.layers.Layer):  # type: ignore[misc]
         hidden = self.features(posterior.mean + posterior.scale * noise, pose_deg, audience)
         # Masking a linear layer's input is masking its weights, so all draws share one product.
         draws = masks.shape[0]
-        masked = tf.reshape(tf.transpose(masks)[:, :, None] * self.to_offset[:, None], [HIDDEN, -1])
+        spread_out = np.repeat(np.eye(draws, dtype=np.float32), FOLD * 2, axis=1)
+        masked = tf.matmul(masks, spread_out, transpose_a=True) * tf.tile(self.to_offset, [1, draws])
         offsets = _swell(hidden @ masked)
         average = np.tile(np.eye(FOLD * 2, dtype=np.float32), (draws, 1)) / draws
         deviations = offsets @ (np.eye(len(average), dtype=np.float32) - average @ average.T * draws)
@@ -80,13 +82,17 @@ class FoldedDecoder(keras.layers.Layer):  # type: ignore[misc]
 
     def predict(self, hidden: tf.Tensor, dropped: tf.Tensor) -> Prediction:
         spreads = tf.clip_by_value(self.to_spread(hidden), -12, 8)
-        log_variance, centre, spread = (tf.reshape(part, [-1, FUTURE]) for part in tf.split(spreads, 3, 1))
+        centre, spread = (tf.reshape(part, [-1, FUTURE]) for part in tf.split(spreads, 2, 1))
+        centre, spread = centre - 2, tf.sigmoid(spread) * 2
+        # A few wild errors rule the Gaussian loss, and a free head would learn them by heart.
+        level, slope, tail = tf.unstack(self.to_variance)
+        log_variance = (4 * level + 8) + (slope + 1) * tf.stop_gradient(centre) + tail * tf.stop_gradient(spread)
         return Prediction(
             offset=tf.reshape(_swell(dropped @ self.to_offset), [-1, FUTURE, 2]),
-            aleatoric=tf.exp(log_variance + 6),
+            aleatoric=tf.exp(log_variance),
             epistemic=None,
-            centre=centre - 2,
-            spread=tf.sigmoid(spread) * 2,
+            centre=centre,
+            spread=spread,
             mixture=tf.reshape(self.to_mixture(hidden), [-1, FUTURE, 5 * self.components]),
         )
 

@@ -25,16 +25,16 @@ class FoldedEncoder(keras.layers.Layer):  # type: ignore[misc]
         self.lstm = lstm(preset.encoder_units)
         self.head = keras.layers.Dense(2 * self.learned)
         # One spread for all inputs. A spread of each input's own adds its logarithm to the rate, as noise.
-        self.log_scale = self.add_weight((2, self.learned), keras.initializers.Constant(-2.5))
+        self.log_scale = self.add_weight((2, self.learned), keras.initializers.Constant(-2.5), name="log_scale")
 
     def call(self, history_deg: tf.Tensor, length: tf.Tensor) -> Posterior:
-        motion = features.motion(history_deg, length)
-        mean = tf.reshape(self.head(self.lstm(features.samples(motion))), [-1, 2, self.learned])
+        motion = features.motion(history_deg)
+        mean = tf.reshape(self.head(self.lstm(features.samples(motion, length))), [-1, 2, self.learned])
         scale = tf.exp(self.log_scale)
         if self.kinematics:
             mean = tf.concat([mean, features.kinematics(motion, length)], 2)
             scale = tf.concat([scale, tf.fill((2, features.KINEMATICS), KINEMATIC_SCALE)], 1)
-        return Posterior(mean, tf.broadcast_to(scale, tf.shape(mean)))
+        return Posterior(mean, scale + 0 * mean)
 
 
 def to_picture(angles_deg: tf.Tensor) -> tf.Tensor:

@@ -1,6 +1,7 @@
 """What the folded network reads from a history. Nothing here depends on absolute yaw.
 
-Each feature is written so that it exports as a few whole-array ONNX operators.
+An ONNX operator costs a lone request about half a microsecond however small it is, so linear steps are
+gathered into products with constant matrices.
 """
 
 from typing import NamedTuple
@@ -10,6 +11,9 @@ import tensorflow as tf
 
 from tilehalo.sphere import Floats
 from tilehalo.timing import PAST
+
+# Yaws are subtracted in a matrix product, which a GPU would otherwise round to ten bits.
+tf.config.experimental.enable_tensor_float_32_execution(False)
 
 RADIAN = np.pi / 180
 FOLD = 5
@@ -23,48 +27,56 @@ NOISE_FLOOR_DEG = 0.1
 
 
 class Motion(NamedTuple):
-    """Each (batch, MOVES): the move that ended at a sample, in degrees on the tangent plane."""
+    """Each (batch, MOVES), for the samples after the first."""
 
     right: tf.Tensor
     up: tf.Tensor
-    yaw_rad: tf.Tensor
+    """The move that ended at the sample, in degrees on the tangent plane."""
+    sin_yaw: tf.Tensor
+    cos_yaw: tf.Tensor
     """Relative to the last pose."""
-    pitch_rad: tf.Tensor
-    valid: tf.Tensor
+    pitch_deg: tf.Tensor
 
 
 def wrap_deg(yaw_deg: tf.Tensor) -> tf.Tensor:
-    return yaw_deg - 360 * tf.floor(yaw_deg * (1 / 360) + 0.5)
+    return yaw_deg - 360 * tf.round(yaw_deg * (1 / 360))
 
 
-def motion(history_deg: tf.Tensor, length: tf.Tensor) -> Motion:
-    """From (batch, PAST, 2) and (batch, 1)."""
-    angles = tf.reshape(tf.transpose(history_deg, [0, 2, 1]), [-1, 2 * PAST])
-    yaw, pitch = angles[:, 1:PAST], angles[:, PAST + 1 :]
-    pitch_rad = pitch * RADIAN
-    return Motion(
-        right=wrap_deg(yaw - angles[:, :MOVES]) * tf.cos(pitch_rad),
-        up=pitch - angles[:, PAST:-1],
-        yaw_rad=(yaw - angles[:, MOVES:PAST]) * RADIAN,
-        pitch_rad=pitch_rad,
-        valid=tf.clip_by_value(length - np.arange(MOVES, 0, -1, dtype=np.float32), 0, 1),
-    )
+def _linear_maps() -> tuple[Floats, Floats]:
+    """From a flattened history to its turns, its rises and its pitches; and to the angles whose cosines are needed."""
+    yaw, pitch = np.eye(2 * PAST)[:, ::2], np.eye(2 * PAST)[:, 1::2]
+    from_now = yaw[:, 1:] - yaw[:, -1:]
+    moves = np.hstack([np.diff(yaw), np.diff(pitch), pitch[:, 1:]])
+    return moves.astype(np.float32), np.hstack([from_now, from_now, pitch[:, 1:]]).astype(np.float32)
 
 
-def samples(m: Motion) -> tf.Tensor:
+_MOVES, _ANGLES = _linear_maps()
+_TO_SINE = np.repeat(np.array([-np.pi / 2, 0, 0], np.float32), MOVES)
+
+
+def motion(history_deg: tf.Tensor) -> Motion:
+    flat = tf.reshape(history_deg, [-1, 2 * PAST])
+    turn, up, pitch_deg = tf.split(flat @ _MOVES, 3, 1)
+    sin_yaw, cos_yaw, cos_pitch = tf.split(tf.cos(flat @ (_ANGLES * RADIAN) + _TO_SINE), 3, 1)
+    return Motion(wrap_deg(turn) * cos_pitch, up, sin_yaw, cos_yaw, pitch_deg)
+
+
+def _reached(length: tf.Tensor, reach: Floats) -> tf.Tensor:
+    """1 where the history is longer than `reach`, else 0."""
+    return tf.cast(length > reach, tf.float32)
+
+
+_GAINS = np.repeat(np.array([0.4, 0.8, 0.5, 1, -1, 2 * RADIAN, 1], np.float32), MOVES)
+_BIASES = np.repeat(np.array([0, 0, 0, 0, 1, 0, 0], np.float32), MOVES)
+
+
+def samples(m: Motion, length: tf.Tensor) -> tf.Tensor:
     """(batch, MOVES / FOLD, FOLD * SAMPLE_FEATURES): the encoder's input, a second at a time."""
     speed = tf.sqrt(m.right * m.right + m.up * m.up) + 0.05
-    squash = 0.4 / tf.sqrt(speed)  # speeds span four decades
-    features = [
-        m.right * squash,
-        m.up * squash * 2,
-        tf.math.log(speed) * 0.5,
-        tf.sin(m.yaw_rad),
-        1 - tf.cos(m.yaw_rad),
-        m.pitch_rad * 2,
-        m.valid,
-    ]
-    stacked = tf.reshape(tf.concat(features, 1), [-1, SAMPLE_FEATURES, MOVES])
+    root = tf.sqrt(speed)  # speeds span four decades
+    real = _reached(length, np.arange(MOVES, 0, -1, dtype=np.float32))
+    features = [m.right / root, m.up / root, tf.math.log(speed), m.sin_yaw, m.cos_yaw, m.pitch_deg, real]
+    stacked = tf.reshape(tf.concat(features, 1) * _GAINS + _BIASES, [-1, SAMPLE_FEATURES, MOVES])
     return tf.reshape(tf.transpose(stacked, [0, 2, 1]), [-1, MOVES // FOLD, FOLD * SAMPLE_FEATURES])
 
 
@@ -85,16 +97,14 @@ def kinematics(m: Motion, length: tf.Tensor) -> tf.Tensor:
     h gets the four filters' magnitudes, and c the velocity and acceleration along each axis. They describe
     motion and judge nothing: what is ordinary is for the marginal to learn.
     """
-    right, up = m.right @ _FILTERS, m.up @ _FILTERS
+    right, up = m.right @ (_FILTERS / NOISE_FLOOR_DEG), m.up @ (_FILTERS / NOISE_FLOOR_DEG)
     per_axis = 2 * MOVES
-    sizes = tf.concat([tf.sqrt(right * right + up * up), tf.abs(right[:, :per_axis]), tf.abs(up[:, :per_axis])], 1)
-    whole = tf.clip_by_value(length - np.hstack([_REACH, _REACH[:per_axis], _REACH[:per_axis]]), 0, 1)
-    series = tf.reshape(sizes * whole * (1 / NOISE_FLOOR_DEG), [-1, 8, MOVES])
-    count = tf.maximum(tf.reduce_sum(tf.reshape(whole, [-1, 8, MOVES]), 2), 1)
-    moments = [
-        tf.reduce_sum(tf.math.log(series + 1), 2) / count,
-        tf.math.log(tf.reduce_sum(series, 2) / count + 1),
-        tf.math.log(tf.reduce_max(series, 2) + 1),
-    ]
-    by_latent = tf.concat([tf.reshape(moment, [-1, 2, 4]) for moment in moments], 2)
-    return by_latent * (1 / 1.5) - 2
+    right, up = right * right, up * up
+    sizes = tf.sqrt(tf.concat([right + up, right[:, :per_axis], up[:, :per_axis]], 1))
+    whole = _reached(length, np.hstack([_REACH, _REACH[:per_axis], _REACH[:per_axis]]))
+    series = tf.reshape(sizes * whole + 1, [-1, 2, 4, MOVES])
+    weight = tf.reshape(whole + 1e-9, [-1, 2, 4, MOVES])  # a series with no whole output averages its padding of ones
+    weight /= tf.reduce_sum(weight, 3, keepdims=True)
+    typical = tf.reduce_sum(tf.math.log(series) * weight, 3)
+    mean_and_largest = tf.math.log(tf.concat([tf.reduce_sum(series * weight, 3), tf.reduce_max(series, 3)], 2))
+    return tf.concat([typical, mean_and_largest], 2) * (1 / 1.5) - 2

@@ -1,6 +1,7 @@
 """The Gaussian latents h and c, and the learned marginals that give their rates."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import keras
 import numpy as np
@@ -38,13 +39,13 @@ class Marginal(keras.layers.Layer):  # type: ignore[misc]
         factor = self.upper * above[:, None] + tf.eye(self.size)[:, None] * tf.exp(self.log_diagonal)
         return tf.reshape(factor, [self.size, -1])
 
-    def log_density(self, z: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
-        """(batch, 1), less the Gaussian's constant, which cancels in the rate."""
-        white = z @ factor - tf.reshape(self.shift, [-1])
-        distance = tf.reduce_sum(tf.reshape(tf.square(white), [-1, self.components, self.size]), 2)
-        joint = tf.nn.log_softmax(self.logits) + tf.reduce_sum(self.log_diagonal, 1) - 0.5 * distance
-        top = tf.stop_gradient(tf.reduce_max(joint, 1, keepdims=True))
-        return tf.math.log(tf.reduce_sum(tf.exp(joint - top), 1, keepdims=True)) + top
+    def whiten(self, z: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
+        """(batch, components * size)"""
+        return z @ factor + tf.reshape(-self.shift, [-1])
+
+    def log_peaks(self) -> tf.Tensor:
+        """(components,): each one's weighted density at its mean, less the constant, which cancels in the rate."""
+        return tf.nn.log_softmax(self.logits) + tf.reduce_sum(self.log_diagonal, 1)
 
     def assign(self, weights: Floats, means: Floats, precision_cholesky: Floats) -> None:
         """Take the parameters of a mixture fitted elsewhere, in scikit-learn's form."""
@@ -52,3 +53,24 @@ class Marginal(keras.layers.Layer):  # type: ignore[misc]
         self.shift.assign(np.einsum("kd,kde->ke", means, precision_cholesky))
         self.log_diagonal.assign(np.log(np.diagonal(precision_cholesky, axis1=1, axis2=2)))
         self.upper.assign(precision_cholesky.transpose(1, 0, 2))
+
+
+class Densities(NamedTuple):
+    """The marginals' derived parameters. Export computes them once, so that the graph holds them as constants."""
+
+    factors: list[tf.Tensor]
+    log_peaks: tf.Tensor
+
+    @classmethod
+    def of(cls, marginals: Sequence[Marginal]) -> Self:
+        return cls([m.factor() for m in marginals], tf.stack([m.log_peaks() for m in marginals]))
+
+
+def log_density(z: tf.Tensor, marginals: Sequence[Marginal], densities: Densities) -> tf.Tensor:
+    """(batch, latents), for z (batch, latents, size)."""
+    count, components, size = len(marginals), marginals[0].components, marginals[0].size
+    each = zip(marginals, tf.split(tf.reshape(z, [-1, count * size]), count, 1), densities.factors, strict=True)
+    white = tf.concat([marginal.whiten(own, factor) for marginal, own, factor in each], 1)
+    joint = densities.log_peaks - 0.5 * tf.reduce_sum(tf.reshape(white * white, [-1, count, components, size]), 3)
+    top = tf.stop_gradient(tf.reduce_max(joint, 2, keepdims=True))
+    return tf.reshape(tf.math.log(tf.reduce_sum(tf.exp(joint - top), 2, keepdims=True)) + top, [-1, count])

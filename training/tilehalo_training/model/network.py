@@ -1,23 +1,22 @@
 """The parts joined as a preset asks, and the information-bottleneck loss over them."""
 
-from collections.abc import Sequence
-
 import keras
-import numpy as np
 import tensorflow as tf
 
 from tilehalo.audience import no_looks
-from tilehalo.timing import FUTURE, PAST
+from tilehalo.timing import PAST
 from tilehalo_training.data.windows import Batch
 from tilehalo_training.model import losses
 from tilehalo_training.model.attention import SECONDS, SUMMARY, Attention
 from tilehalo_training.model.decoder import HIDDEN, FoldedDecoder, StepwiseDecoder
 from tilehalo_training.model.encoder import FoldedEncoder, StepwiseEncoder
 from tilehalo_training.model.features import RADIAN
-from tilehalo_training.model.latents import Marginal, Posterior
+from tilehalo_training.model.latents import Densities, Marginal, Posterior, log_density
 from tilehalo_training.presets import Preset
 
-W = dict(emp=1.0, pos=4.0, rel=0.3, var=0.1, pin=0.3, mix=0.3)
+# The weights of the distortion's terms.
+ERROR, LOG_ERROR, VARIANCE, QUANTILES, MIXTURE = 4.0, 0.3, 0.1, 0.3, 0.3
+LOG_ERROR_FLOOR_RAD = 0.03
 
 
 class Network(keras.layers.Layer):  # type: ignore[misc]
@@ -40,12 +39,12 @@ class Network(keras.layers.Layer):  # type: ignore[misc]
             return tf.zeros((tf.shape(looks)[0], SECONDS, SUMMARY))
         return self.attention(history_deg, length, looks)
 
-    def rate(self, posterior: Posterior, noise: tf.Tensor | None, factors: Sequence[tf.Tensor]) -> tf.Tensor:
+    def rate(self, posterior: Posterior, noise: tf.Tensor | None, densities: Densities) -> tf.Tensor:
         """(batch, 2): log e(z|x) − log m(z) of h and c, at the mean plus `noise` standard deviations."""
         z, log_e = posterior.mean, -tf.reduce_sum(tf.math.log(posterior.scale), 2)
         if noise is not None:
             z, log_e = z + posterior.scale * noise, log_e - 0.5 * tf.reduce_sum(tf.square(noise), 2)
-        return log_e - tf.concat([m.log_density(z[:, i], factors[i]) for i, m in enumerate(self.marginals)], 1)
+        return log_e - log_density(z, self.marginals, densities)
 
     def loss(self, batch: Batch, seed: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
         """Each window's loss and mean error in radians. Without a `seed`, nothing is drawn or dropped."""
@@ -62,7 +61,7 @@ class Network(keras.layers.Layer):  # type: ignore[misc]
             distortion = error_rad = losses.great_circle_rad(positions_deg, batch.future_deg)
         loss = tf.reduce_mean(distortion, 1)
         if preset.stochastic and seed is not None:
-            loss += preset.beta * tf.reduce_sum(self.rate(posterior, noise, [m.factor() for m in self.marginals]), 1)
+            loss += preset.beta * tf.reduce_sum(self.rate(posterior, noise, Densities.of(self.marginals)), 1)
         return loss, tf.reduce_mean(error_rad, 1)
 
     def _distortion(self, z: tf.Tensor, batch: Batch, seed: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
@@ -76,12 +75,12 @@ class Network(keras.layers.Layer):  # type: ignore[misc]
             dropped = tf.nn.experimental.stateless_dropout(hidden, self.preset.dropout, seed + 1)
         prediction = self.decoder.predict(hidden, dropped)
         error_rad = losses.great_circle_rad(pose_deg + prediction.offset, future_deg)
-        distortion = W["pos"] * error_rad * emphasis[:, None] ** W["emp"]
+        distortion = ERROR * error_rad * emphasis[:, None]
         if self.preset.learned_spread:
             # The spreads describe the error and must not move the position to make themselves right.
             fixed_rad = tf.stop_gradient(error_rad)
-            distortion += W["rel"] * tf.math.log(error_rad + 0.03)
-            distortion += W["var"] * losses.gaussian_nll(fixed_rad / RADIAN, prediction.aleatoric)
-            distortion += W["pin"] * losses.pinball(fixed_rad, prediction.centre, prediction.spread)
-            distortion += W["mix"] * losses.mixture_nll(future_deg - pose_deg, prediction.mixture)
+            distortion += LOG_ERROR * tf.math.log(error_rad + LOG_ERROR_FLOOR_RAD)
+            distortion += VARIANCE * losses.gaussian_nll(fixed_rad / RADIAN, prediction.aleatoric)
+            distortion += QUANTILES * losses.pinball(fixed_rad, prediction.centre, prediction.spread)
+            distortion += MIXTURE * losses.mixture_nll(future_deg - pose_deg, prediction.mixture)
         return distortion, error_rad
