@@ -1,0 +1,75 @@
+"""Error by step, and the best of a few latent draws."""
+
+from dataclasses import replace
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from tilehalo.sphere import Floats, distance_deg
+from tilehalo.timing import FUTURE
+from tilehalo_training.evaluate import ratio
+from tilehalo_training.report import AHEAD_S
+from tilehalo_training.study.lab import Figures, Lab
+from tilehalo_training.trial import Trial
+
+DRAWS = (1, 2, 5)
+THINNING = 4
+"""Draws are made for one window in this many, since each costs as much as a prediction."""
+STILL = "holding still"
+
+
+def best_of(error: Floats, draws: int) -> Floats:
+    """From (windows, draws, FUTURE), each window's whole path of least mean error among the first `draws`."""
+    return np.asarray(error[np.arange(len(error)), error[:, :draws].mean(2).argmin(1)])
+
+
+def _summary(error_deg: Floats, still_deg: Floats) -> Figures:
+    return {
+        "error_rad": np.radians(error_deg.mean()),
+        "error_ratio": ratio(error_deg.mean(), still_deg.mean()),
+        "by_step_rad": np.radians(error_deg.mean(0)),
+    }
+
+
+def _samples(trial: Trial) -> Figures:
+    rows, most = np.arange(0, len(trial.length), THINNING), max(DRAWS)
+    paths = trial.model.sample(trial.forecast, rows.repeat(most), np.tile(np.arange(most), len(rows)))
+    error = distance_deg(paths.reshape(-1, most, FUTURE, 2), trial.future_deg[rows, None])
+    errors = {"mean": trial.error_deg[rows]} | {f"best of {draws}": best_of(error, draws) for draws in DRAWS}
+    return {name: _summary(own, trial.still_error_deg[rows]) for name, own in errors.items()}
+
+
+def measure(lab: Lab) -> Figures:
+    size = lab.size
+    presets = {
+        "deterministic": replace(size.narrow, stochastic=False),
+        "narrow": size.narrow,
+        "thesis": size.thesis,
+        "served": size.served,
+    }
+    trials = {name: lab.trial(preset) for name, preset in presets.items()}
+    still = trials["served"].still_error_deg
+    models = {STILL: _summary(still, still)}
+    for name, trial in trials.items():
+        # A model can match holding still by predicting badly, or by predicting no move at all. This tells which.
+        moved_deg = distance_deg(trial.forecast.positions_deg[:, -1], trial.forecast.pose_deg).mean()
+        models[name] = _summary(trial.error_deg, still) | {"predicted_move_deg": moved_deg}
+    samples = {name: _samples(trials[name]) for name in ("narrow", "thesis", "served")}
+    return {"windows": len(still), "models": models, "samples": samples}
+
+
+def draw(figure: Figure, figures: Figures) -> None:
+    figure.set_size_inches(12, 3.6)
+    error, relative, samples = figure.subplots(1, 3)
+    still = np.array(figures["models"][STILL]["by_step_rad"]).clip(1e-9)
+    for name, own in figures["models"].items():
+        style = "k--" if name == STILL else "-"
+        error.plot(AHEAD_S, own["by_step_rad"], style, label=name)
+        relative.plot(AHEAD_S, own["by_step_rad"] / still, style)
+    for name, own in figures["samples"].items():
+        samples.plot(list(own), [each["error_rad"] for each in own.values()], "o-", label=name)
+    error.set(title="Error by step", xlabel="seconds ahead", ylabel="radians")
+    relative.set(title="Over holding still's", xlabel="seconds ahead")
+    samples.set(title="Draws of the latents", ylabel="radians")
+    error.legend()
+    samples.legend()

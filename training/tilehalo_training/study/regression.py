@@ -1,0 +1,96 @@
+"""Kendall and Gal's (2017) regression tables and plots, for the head's position."""
+
+from dataclasses import replace
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from tilehalo.sphere import Floats
+from tilehalo.timing import FUTURE
+from tilehalo_training.evaluate import spearman
+from tilehalo_training.presets import Preset
+from tilehalo_training.study.lab import OTHER, Figures, Lab
+from tilehalo_training.trial import Trial
+
+KEPT = np.linspace(0.1, 1, 10)
+PROMISED = np.linspace(0.05, 0.95, 19)
+
+
+def variants(preset: Preset) -> dict[str, Preset]:
+    """The four rows of their tables, by the uncertainty that is modelled."""
+    return {
+        "none": replace(preset, learned_spread=False, dropout=0),
+        "aleatoric": replace(preset, dropout=0),
+        "epistemic": replace(preset, learned_spread=False),
+        "both": preset,
+    }
+
+
+def kept_mean(loss: Floats, uncertainty: Floats) -> Floats:
+    """The mean of a (windows, steps) loss over each share in `KEPT` of the surest windows.
+
+    Each step is ranked apart, or dropping the later steps would look like knowing one's errors.
+    """
+    ranked = np.take_along_axis(loss, uncertainty.argsort(0, kind="stable"), 0)
+    return np.array([ranked[: max(1, round(share * len(loss)))].mean() for share in KEPT])
+
+
+def gaussian_coverage(error_deg: Floats, variance: Floats) -> Floats:
+    """How often the truth is inside the circle that holds each share in `PROMISED` of a round Gaussian."""
+    return np.array([(np.square(error_deg) <= -2 * np.log1p(-share) * variance).mean() for share in PROMISED])
+
+
+def _aleatoric(trial: Trial) -> Floats:
+    """As the network gives it. The calibration's scale would hide what the loss alone has learnt."""
+    return np.asarray(trial.forecast.aleatoric / trial.model.calibrator.variance_scale)
+
+
+def _errors(trial: Trial) -> Figures:
+    return {"error_deg": trial.error_deg.mean(), "rms_deg": np.sqrt(np.square(trial.error_deg).mean())}
+
+
+def _quality(trial: Trial, variance: Floats) -> Figures:
+    error = trial.error_deg
+    coverage = gaussian_coverage(error, variance)
+    return {
+        "spearman_by_step": np.mean([spearman(variance[:, step], error[:, step]) for step in range(FUTURE)]),
+        "calibration_error": abs(coverage - PROMISED).mean(),
+        "coverage": coverage,
+        "rms_kept_deg": np.sqrt(kept_mean(np.square(error), variance)),
+    }
+
+
+def measure(lab: Lab) -> Figures:
+    presets = variants(lab.size.short) | {"thesis": lab.size.thesis, "served": lab.size.served}
+    models = {}
+    for name, preset in presets.items():
+        trial = lab.trial(preset)
+        models[name] = _errors(trial)
+        if name != "none":  # without dropout, the epistemic variance is already zero
+            models[name] |= _quality(trial, _aleatoric(trial) * (name != "epistemic") + trial.forecast.epistemic)
+    data: Figures = {"test": {}, OTHER: {}}
+    for on, rows in data.items():
+        for share in lab.size.shares:
+            trial = lab.trial(lab.size.short, on, share)
+            variances = {"aleatoric_deg2": _aleatoric(trial).mean(), "epistemic_deg2": trial.forecast.epistemic.mean()}
+            rows[f"{share:g}"] = _errors(trial) | variances
+    return {"models": models, "data": data}
+
+
+def draw(figure: Figure, figures: Figures) -> None:
+    figure.set_size_inches(12, 3.8)
+    precision, calibration, data = figure.subplots(1, 3)
+    for name, own in figures["models"].items():
+        if "coverage" in own:
+            precision.plot(KEPT, own["rms_kept_deg"], label=name)
+            calibration.plot(PROMISED, own["coverage"])
+    calibration.plot([0, 1], [0, 1], "k--", linewidth=0.8)
+    for (on, rows), style in zip(figures["data"].items(), ("o-", "x:"), strict=True):
+        for i, kind in enumerate(("aleatoric", "epistemic")):
+            values = [row[f"{kind}_deg2"] for row in rows.values()]
+            data.semilogy(list(rows), values, style, color=f"C{i}", label=f"{kind}, {on}")
+    precision.set(title="Precision against uncertainty", xlabel="share kept, surest first", ylabel="RMS, degrees")
+    calibration.set(title="Calibration as a Gaussian", xlabel="promised", ylabel="real")
+    data.set(title="Variance against data", xlabel="share of the training traces", ylabel="deg²")
+    precision.legend(fontsize=8)
+    data.legend(fontsize=8)
