@@ -1,10 +1,9 @@
 """The five ways to write a pose, to and from yaw and pitch in degrees."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tilehalo.schema import Format
 from tilehalo.sphere import Floats, to_angles, wrap_deg
@@ -17,8 +16,8 @@ class Notation(NamedTuple):
     shape: str
     width: int
     rule: str
-    broken: Callable[[Floats], NDArray[np.bool_]]
-    """Which of (n, width) poses break the rule."""
+    broken: Callable[[Floats], Any]
+    """For each of (n, width) poses, whether it breaks the rule."""
     read: Callable[[Floats], Floats]
     write: Callable[[Floats], Floats]
     decimals: int

@@ -67,7 +67,7 @@ def read_histories(requests: Sequence[PredictRequest], kept: Sequence[Floats | N
         picks = np.maximum(ends[:, None] + (_BACK - 1), (ends - counts)[:, None])
         return Histories(angles_deg.take(picks, axis=0), np.minimum(counts, PAST), {})
 
-    poses = np.empty((len(angles_deg), 3))
+    poses: Floats = np.empty((len(angles_deg), 3))
     poses[:, 0], poses[:, 1:] = _read_times(requests, kept, counts, ends), angles_deg
     new = {i: poses[end - sizes[i] : end] for i, end in enumerate(ends.tolist())}
     streams = [i for i, before in enumerate(kept) if before is not None]
@@ -156,4 +156,5 @@ def _on_clock(poses: Floats, counts: Ints, ends: Ints) -> tuple[Floats, Ints]:
     origin_s = np.arange(len(counts)) * (2 * _REACH_S)
     axis_s = poses[:, 0] - now_s.repeat(counts) + origin_s.repeat(counts)
     at_s = origin_s[:, None] + np.maximum(_BACK * STEP_S, -np.minimum(span_s, (length - 1) * STEP_S)[:, None])
-    return resample(axis_s, np.ascontiguousarray(poses[:, 1:]), at_s.ravel()).reshape(-1, PAST, 2), length
+    angles_deg = poses[:, 1:].astype(np.float32)  # what the model reads, and NumPy's sines of it are vectorised
+    return resample(axis_s, angles_deg, at_s.ravel()).reshape(-1, PAST, 2), length

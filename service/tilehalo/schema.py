@@ -9,6 +9,8 @@ from tilehalo.errors import RequestError
 MAX_POSES = 4096
 MAX_SAMPLES = 50
 MAX_VIDEO_ID = 256
+MAX_COLONS = 1000
+"""Room for every field, and for a video id made of nothing else."""
 MAX_TIME_S = 1e13
 """Above any clock in seconds or milliseconds, and low enough that a float still resolves a step."""
 
@@ -39,7 +41,10 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
     @classmethod
-    def from_json(cls, body: bytes | str) -> Self:
+    def from_json(cls, body: bytes) -> Self:
+        # Each unknown field makes an error, and a body of nothing else would hold up other requests for 0.1 s.
+        if len(body) > 16 * MAX_COLONS and body.count(b":") > MAX_COLONS:
+            raise RequestError.at(cause="there are far more fields than a request has")
         try:
             request: Self = cls.__pydantic_validator__.validate_json(body)
         except ValidationError as error:

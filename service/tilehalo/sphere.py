@@ -53,19 +53,21 @@ def distance_deg(a_deg: Floats, b_deg: Floats) -> Floats:
 def slerp(a_deg: Floats, b_deg: Floats, share: Floats) -> Floats:
     """The angles a `share` of the way from a to b along the shorter great circle."""
     a, b = to_direction(a_deg), to_direction(b_deg)
-    arc = np.arccos(np.einsum("...i,...i", a, b).clip(-1, 1)) + 1e-9  # never 0, where both weights would vanish
+    chord = a - b
+    # From the chord, which float32 resolves where it cannot a cosine. Never 0, where both weights would vanish.
+    arc = 2 * np.arcsin(np.minimum(np.sqrt(np.einsum("...i,...i", chord, chord)) / 2, 1)) + 1e-9
     return to_angles(a * np.sin((1 - share) * arc)[..., None] + b * np.sin(share * arc)[..., None])
 
 
 def resample(times_s: Floats, angles_deg: Floats, at_s: Floats) -> Floats:
     """A path's angles at other times. `times_s` never falls; of equal times the last counts; the ends hold."""
     before = times_s.searchsorted(np.maximum(at_s, times_s[0]) + SAME_TIME_S, "right") - 1
-    angles = angles_deg.take(before, axis=0)
+    angles: Floats = angles_deg.take(before, axis=0)
     past_s = at_s - times_s[before]
     between = (past_s > SAME_TIME_S) & (before < len(times_s) - 1)
     if between.any():
         before = before[between]
         after = times_s.searchsorted(times_s[before + 1], "right") - 1
-        share = past_s[between] / (times_s[after] - times_s[before])
+        share = (past_s[between] / (times_s[after] - times_s[before])).astype(angles.dtype)
         angles[between] = slerp(angles_deg.take(before, axis=0), angles_deg.take(after, axis=0), share)
     return angles

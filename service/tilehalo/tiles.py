@@ -29,7 +29,7 @@ class Span(NamedTuple):
 @lru_cache(maxsize=1024)
 def segments(segment_s: float, start_s: float) -> tuple[Span, ...]:
     horizon_s = FUTURE * STEP_S
-    spans = []
+    spans: list[Span] = []
     first = min(math.floor(start_s / STEP_S + _EPSILON), FUTURE - 1)
     while first < FUTURE:
         begin_s = start_s + len(spans) * segment_s

@@ -83,7 +83,7 @@ def write_bundle(out: Path, files: Mapping[str, bytes], **fields: Any) -> Bundle
     """Write `files` and a manifest of `fields`. The folder appears whole or not at all."""
     check_replaceable(out)
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in sorted(files.items())}
-    manifest = Manifest(**fields | {"name": "unnamed", "checksums": checksums})
+    manifest = Manifest(name="unnamed", checksums=checksums, **fields)
     identity = hashlib.sha256(manifest.model_dump_json(include={"checksums", "calibration"}).encode())
     manifest.name = f"{manifest.training.preset['name']}-{identity.hexdigest()[:8]}"
     out = out.resolve()

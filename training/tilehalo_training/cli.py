@@ -149,7 +149,8 @@ def gain_command(
 
     model, figures = Model.load(Bundle.read(_bundle_path(bundle))), {}
     for source, own in group(read_traces(traces), lambda trace: trace.source).items():
-        figures[source] = measure_gain(model, *(_take(own, name) for name in (split, audience_split, "train")), windows)
+        measured, viewers, tuning = (_take(own, name) for name in (split, audience_split, "train"))
+        figures[source] = measure_gain(model, measured, viewers, tuning, windows)
     _show(figures)
     plot_gain(plot, figures)
 

@@ -34,7 +34,8 @@ def steady(history_deg: Floats, rng: np.random.Generator) -> Floats:
         path[degree == each] = basis @ np.linalg.pinv(basis) @ path[degree == each]
     level = rng.random(len(path)) < 0.5
     path[level, :, 1] = path[level, -1:, 1]
-    noise_deg = np.exp(rng.uniform(*np.log(SENSOR_NOISE_DEG), (len(path), 1, 1)))
+    least, most = np.log(SENSOR_NOISE_DEG)
+    noise_deg = np.exp(rng.uniform(least, most, (len(path), 1, 1)))
     return np.asarray(path + noise_deg * rng.standard_normal(path.shape))
 
 

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ import tensorflow as tf
 import tf2onnx
 
 from tilehalo.errors import BundleError
-from tilehalo.inference.graphs import SIGNATURES, Graph
+from tilehalo.inference.graphs import SIGNATURES, Graph, onnxruntime, session_options
 from tilehalo_training.data.windows import Batch
 from tilehalo_training.model.attention import SECONDS, SUMMARY
 from tilehalo_training.model.decoder import HIDDEN
@@ -58,8 +60,18 @@ def _convert(name: str, function: Function, sizes: dict[str, int | None]) -> byt
         if spec.name not in declared:  # a preset that ignores an input still takes it
             kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(spec.dtype.as_numpy_dtype))
             model.graph.input.append(onnx.helper.make_tensor_value_info(spec.name, kind, spec.shape.as_list()))
-    content: bytes = model.SerializeToString()
-    return content
+    return _simplify(model.SerializeToString())
+
+
+def _simplify(content: bytes) -> bytes:
+    """Fold constants and fuse operators once, here. The basic level keeps to standard ONNX, for any device."""
+    options = session_options()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    with TemporaryDirectory() as folder:
+        path = Path(folder) / "graph.onnx"
+        options.optimized_model_filepath = str(path)
+        onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        return path.read_bytes()
 
 
 def check_parity(network: Network, graphs: dict[str, bytes], batch: Batch) -> None:

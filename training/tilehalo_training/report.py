@@ -61,7 +61,7 @@ def _rates(axes: Axes, result: Evaluation) -> None:
     rate = result.trial.forecast.rate
     low, high = np.quantile(rate, [0, 0.995])
     for name, values in zip("hc", rate.T, strict=True):
-        axes.hist(values, 60, (low, high + 1), histtype="step", label=name)
+        axes.hist(values, 60, range=(low, high + 1), histtype="step", label=name)
     axes.set(title="The rates", xlabel="nats", ylabel="windows")
 
 

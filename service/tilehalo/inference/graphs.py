@@ -13,7 +13,7 @@ from tilehalo.errors import BundleError
 from tilehalo.timing import FUTURE, PAST
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read at import
-import onnxruntime
+import onnxruntime as onnxruntime
 
 Device = Literal["cpu", "cuda"]
 Shape = tuple[int | str, ...]
@@ -47,13 +47,15 @@ def _provider(device: Device) -> tuple[str, dict[str, str]]:
     return "CUDAExecutionProvider", {"use_tf32": "0"}
 
 
-def _options() -> onnxruntime.SessionOptions:
+def session_options() -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     # Workers scale by process. Left alone, the pool is sized by the host's cores and spins when idle.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # No file lies under the null device, so a graph that names an external tensor file fails to load.
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
+    # Export has done it. Doing it again would double the time for which a change of model holds the GIL.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4  # failures are raised, and reported once in plain words
     return options
 
@@ -64,7 +66,7 @@ class Graph:
         provider = _provider(device)
         no_cuda = BundleError("cannot run on CUDA: no GPU, or no CUDA and cuDNN libraries (install the `cuda` extra)")
         try:
-            self._session = onnxruntime.InferenceSession(content, _options(), [provider], enable_fallback=False)
+            self._session = onnxruntime.InferenceSession(content, session_options(), [provider], enable_fallback=False)
         except Exception as error:  # ONNX Runtime's errors share no base class
             if device == "cuda" and "cuda" in str(error).lower():
                 raise no_cuda from None

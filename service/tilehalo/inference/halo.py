@@ -23,7 +23,7 @@ class TileHalos(NamedTuple):
     probability: Floats
     order: Ints
     """Tile numbers, likeliest first."""
-    count: Ints
+    size: Ints
     """How many of them make the halo."""
 
 
@@ -38,7 +38,7 @@ def best_chances(forecast: Forecast, rows: Ints, grid: Grid, spans: Sequence[Seq
     last = np.array([FUTURE * i + span.last - 1 for i, own in enumerate(spans) for span in own])
     # Shorter segments repeat their last step. Sorting by length would only pay for very mixed batches.
     steps = np.minimum(first + np.arange((last - first).max() + 1)[:, None], last)
-    best = chances.reshape(-1, grid.columns, grid.rows).take(steps, axis=0).max(0)
+    best: Floats = chances.reshape(-1, grid.columns, grid.rows).take(steps, axis=0).max(0)
     return best.transpose(0, 2, 1).reshape(len(first), -1)
 
 

@@ -1,5 +1,6 @@
 """A bundle at work on arrays: histories in, calibrated forecasts out. Evaluation and serving both run this."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -18,6 +19,8 @@ from tilehalo.timing import FUTURE, PAST
 
 CHUNK = 128
 """The most rows to run at once. More is no faster on a CPU, and would grow ONNX Runtime's arena for good."""
+LOAD_PAUSE_S = 0.005
+"""Loading a graph holds the GIL. A pause between two lets a server's event loop catch up."""
 
 
 @dataclass(slots=True)
@@ -56,7 +59,11 @@ class Model:
         self, graphs: Mapping[str, bytes], calibration: Calibration, dropout: float, device: Device = "cpu"
     ) -> None:
         self.sizes: dict[str, int] = {}
-        self.graphs = {name: Graph(name, graphs[name], device, self.sizes) for name in GRAPHS}
+        self.graphs = {}
+        for name in GRAPHS:
+            time.sleep(LOAD_PAUSE_S)
+            self.graphs[name] = Graph(name, graphs[name], device, self.sizes)
+        time.sleep(LOAD_PAUSE_S)
         self.calibrator = Calibrator(calibration)
         # Fixed draws, so that the same request gets the same answer. RandomState's stream is frozen for good.
         draws = np.random.RandomState(0)

@@ -106,7 +106,7 @@ def _add_tiles(
     steps = np.array([span.last - span.first for own in spans for span in own])
     coverage = np.array([requests[row].coverage for row, own in zip(rows, spans, strict=True) for _ in own])
     halos = tile_halos(best_chances(forecast, np.array(rows), grid, spans), steps, coverage, model.calibrator)
-    results = zip(halos.probability, halos.order, halos.count.tolist(), strict=True)
+    results = zip(halos.probability, halos.order, halos.size.tolist(), strict=True)
     for row, own in zip(rows, spans, strict=True):
         fields = requests[row].fields
         whole = fields is None or "tiles" in fields

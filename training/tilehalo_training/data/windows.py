@@ -80,7 +80,7 @@ class Windows:
     def balanced(self, rng: np.random.Generator, count: int) -> Ints:
         """Random moments, with the sources weighed alike however long their traces are."""
         trace = np.searchsorted(self._cumulative_weight, rng.random(count) * self._cumulative_weight[-1], side="right")
-        return self._ends[trace] - 1 - rng.integers(self._counts[trace])
+        return np.asarray(self._ends[trace] - 1 - rng.integers(self._counts[trace]))
 
     @cached_property
     def _emphasis(self) -> Floats:
@@ -93,7 +93,7 @@ class Windows:
         error_deg = distance_deg(self._angles_deg[rows], self._angles_deg[rows + FUTURE // 2])
         totals, counts = (np.bincount(source, w, len(self.sources)) for w in (error_deg, None))
         inverse = 1 / np.maximum((totals + error_deg.mean()) / (counts + 1), LEAST_STILL_ERROR_DEG)
-        return (inverse / inverse[source].mean()).astype(np.float32)
+        return np.asarray(inverse / inverse[source].mean(), np.float32)
 
     def cut(self, moments: Ints, length: int | Ints = PAST, looks: Looks | None = None) -> Batch:
         trace, now = self.locate(moments)

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+
+from tilehalo import Predictor
+from tilehalo.store import audiences as module
+from tilehalo.store.audiences import MAGIC, AudienceError, Audiences, add_traces, block_path
+from tilehalo.traces import Trace
+
+STILL = [[0.0, 0.0]] * 31
+
+
+def crowd(video="film", viewers=range(20), turn_deg=70):
+    """Viewers who look ahead for 10 s, then turn."""
+    rng, traces = np.random.default_rng(0), []
+    for viewer in viewers:
+        yaw = np.interp(np.arange(150), [52, 60], [0, turn_deg]) + rng.normal(0, 4)
+        angles = np.stack([yaw, np.full(150, rng.normal(0, 3))], -1).astype(np.float32)
+        traces.append(Trace("source", video, f"viewer {viewer}", None, 0, angles))
+    return traces
+
+
+def ask(predictor, video="film", time_s=10.0, rate=1.0, history=STILL, **options):
+    return predictor.predict(history, video={"id": video, "time_s": time_s, "rate": rate}, **options)
+
+
+@pytest.mark.parametrize("turn_deg", [70, -70])
+def test_the_prediction_follows_the_audience(tmp_path, turn_deg):
+    add_traces(tmp_path, crowd(turn_deg=turn_deg))
+    predictor = Predictor(audience=tmp_path)
+    reply, paused, plain = ask(predictor), ask(predictor, rate=0), predictor.predict(STILL)
+    assert reply["audience"] == 20
+    assert reply["positions"][-1][0] / turn_deg > 0.4
+    assert abs(paused["positions"][-1][0]) < 10
+    assert reply["rate"] == plain["rate"]
+
+
+def test_the_audience_is_in_the_pictures_frame(tmp_path):
+    add_traces(tmp_path, crowd())
+    predictor = Predictor(audience=tmp_path)
+    turned = ask(predictor, history=[[-90, 0]] * 31, yaw_offset_deg=90)
+    assert np.add(turned["positions"], [90, 0]) == pytest.approx(np.array(ask(predictor)["positions"]), abs=0.01)
+
+
+@pytest.mark.parametrize("where", [{"video": "other"}, {"time_s": 45}, {"time_s": -1}, {"time_s": 1e12}])
+def test_an_unknown_video_or_time_gives_the_plain_answer(tmp_path, predictor, where):
+    add_traces(tmp_path, crowd())
+    assert ask(Predictor(audience=tmp_path), **where) == predictor.predict(STILL)
+
+
+@pytest.mark.parametrize("video", ["../../escape", "/etc/passwd", "a\0b", "é" * 256, "."])
+def test_an_id_is_never_a_path(tmp_path, video):
+    add_traces(tmp_path / "deep" / "audience", crowd(video))
+    assert all(path.is_relative_to(tmp_path / "deep" / "audience") for path in tmp_path.rglob("*.audience"))
+    assert ask(Predictor(audience=tmp_path / "deep" / "audience"), video)["audience"] == 20
+
+
+def test_changes_are_picked_up_and_nobody_is_counted_twice(tmp_path):
+    store = Audiences(tmp_path)
+    predictor, counts = Predictor(audience=store), []
+    for viewers in ([], range(5), range(3, 9), range(9)):
+        add_traces(tmp_path, crowd(viewers=viewers))
+        store.refresh()
+        counts.append(ask(predictor)["audience"])
+    assert counts == [0, 5, 9, 9]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: b"",
+        lambda content: content[:-3],
+        lambda content: content[:-40] + bytes(20) + content[-20:],
+        lambda content: b"x" * len(content),
+        lambda content: MAGIC + b"\2\0" + content[len(MAGIC) + 2 :],
+    ],
+)
+def test_a_damaged_file_is_reported_once_and_never_overwritten(tmp_path, predictor, damage):
+    add_traces(tmp_path, crowd())
+    path, reports = block_path(tmp_path, ("film", 0)), []
+    path.write_bytes(damaged := damage(path.read_bytes()))
+    store = Audiences(tmp_path, reports.append)
+    for _ in range(2):
+        assert ask(Predictor(audience=store)) == predictor.predict(STILL)
+        store.refresh()
+    assert len(reports) == 1
+    with pytest.raises(AudienceError, match=path.name):
+        add_traces(tmp_path, crowd())
+    assert path.read_bytes() == damaged
+
+
+def test_memory_does_not_grow_with_the_catalogue(tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "CACHE_BYTES", 1 << 18)
+    store, keys = Audiences(tmp_path), [(f"video {i}", 0) for i in range(200)]
+    for key in keys:
+        store.block(key)
+    assert sum(map(store.is_cached, keys)) == 16
+
+
+def test_a_missing_folder_is_an_error(tmp_path):
+    with pytest.raises(AudienceError, match="does not exist"):
+        Audiences(tmp_path / "misspelt")

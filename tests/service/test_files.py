@@ -1,0 +1,15 @@
+import pytest
+
+from tilehalo.files import replacing, write_atomically
+
+
+def test_a_failed_write_leaves_the_old_content_and_no_draft(tmp_path):
+    def write_half():
+        with replacing(tmp_path / "file") as draft:
+            draft.write_bytes(b"ne")
+            raise OSError("full")
+
+    write_atomically(tmp_path / "file", b"old")
+    with pytest.raises(OSError, match="full"):
+        write_half()
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
