@@ -14,7 +14,7 @@ from tilehalo.timing import FUTURE, PAST, STEP_S
 from tilehalo.traces import Trace
 from tilehalo_training.data.corpus import group
 
-SHORTENED = 0.3
+SHORTENED = 0.4
 """The share of drawn windows whose history is cut to a random length."""
 STRANGERS = 0.08
 """The share of drawn audiences that come from another window, so that the model learns to doubt one."""

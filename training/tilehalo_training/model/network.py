@@ -66,7 +66,7 @@ class Network(keras.layers.Layer):  # type: ignore[misc]
 
     def _distortion(self, z: tf.Tensor, batch: Batch, seed: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
         history_deg, length, future_deg, looks, emphasis = batch
-        pose_deg, watched = history_deg[:, -1:], looks.shape[0]
+        pose_deg, watched, emphasis = history_deg[:, -1:], looks.shape[0], emphasis[:, None]
         summary = tf.zeros((z.shape[0] - watched, SECONDS, SUMMARY))
         if watched:
             summary = tf.concat([self.summarise(history_deg[:watched], length[:watched], looks), summary], 0)
@@ -75,12 +75,12 @@ class Network(keras.layers.Layer):  # type: ignore[misc]
             dropped = tf.nn.experimental.stateless_dropout(hidden, self.preset.dropout, seed + 1)
         prediction = self.decoder.predict(hidden, dropped)
         error_rad = losses.great_circle_rad(pose_deg + prediction.offset, future_deg)
-        distortion = ERROR * error_rad * emphasis[:, None]
+        distortion = ERROR * emphasis * error_rad
         if self.preset.learned_spread:
             # The spreads describe the error and must not move the position to make themselves right.
             fixed_rad = tf.stop_gradient(error_rad)
             distortion += LOG_ERROR * tf.math.log(error_rad + LOG_ERROR_FLOOR_RAD)
-            distortion += VARIANCE * losses.gaussian_nll(fixed_rad / RADIAN, prediction.aleatoric)
+            distortion += VARIANCE * emphasis**2 * losses.gaussian_nll(fixed_rad / RADIAN, prediction.aleatoric)
             distortion += QUANTILES * losses.pinball(fixed_rad, prediction.centre, prediction.spread)
-            distortion += MIXTURE * losses.mixture_nll(future_deg - pose_deg, prediction.mixture)
+            distortion += MIXTURE * emphasis * losses.mixture_nll(future_deg - pose_deg, prediction.mixture)
         return distortion, error_rad
