@@ -5,8 +5,8 @@ import re
 import secrets
 import time
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -51,7 +51,10 @@ class Recorder:
         directory.mkdir(mode=0o750, parents=True, exist_ok=True)
         if not os.access(directory, os.W_OK | os.X_OK):
             raise TilehaloError(f"{directory}: cannot record into a folder that is not writable")
-        import_module("tilehalo.traces.parquet_format")  # loading pyarrow at the first write would stall replies
+        # A first write loads pyarrow and what it finds installed, which takes a second that replies must not wait for.
+        zero = np.zeros(1)
+        with TemporaryDirectory(prefix=".", dir=directory) as trial:
+            write_rows(Path(trial) / ".trial.parquet", ["video"], ["viewer"], zero, zero, zero, [0])
         self.directory = directory
         self.limit_bytes = limit_bytes
         self.pending_poses = 0

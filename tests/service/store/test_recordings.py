@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -137,3 +140,19 @@ def test_a_server_records_streams_that_name_a_video_and_serves_the_audience_made
             ask(websocket, PLAIN | {"video": video})
         assert server.stop() == 0
     assert len(read_traces([record])) == 3
+
+
+def test_the_first_write_imports_nothing(tmp_path):
+    """An import holds the GIL for up to a second, during which the worker would shed requests."""
+    program = f"""
+import sys, pathlib, numpy
+from tilehalo.schema import Video
+from tilehalo.store.recordings import Recorder, Recording
+recorder = Recorder(pathlib.Path({str(tmp_path)!r}), 10**6)
+Recording(recorder).add(Video(id="film", time_s=1.0), numpy.array([[0, 0, 0], [0.2, 1, 0]]), False)
+before = set(sys.modules)
+recorder.write(recorder.take()[0])
+print(sorted(set(sys.modules) - before))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+    assert len(list(tmp_path.iterdir())) == 1
