@@ -64,12 +64,6 @@ def build(target, app):
     return json.loads(said(target, "ENTRYPOINT")[-1]), env
 
 
-@pytest.fixture
-def app(tmp_path):
-    yield tmp_path
-    shutil.rmtree(tmp_path / "venv", ignore_errors=True)  # gigabytes, and pytest keeps its last folders
-
-
 @pytest.mark.parametrize("target", TARGETS)
 def test_an_image_runs_as_a_numbered_user_and_installs_pinned_versions(target):
     assert int(said(target, "USER")[-1].split(":")[0]) > 0
@@ -79,9 +73,9 @@ def test_an_image_runs_as_a_numbered_user_and_installs_pinned_versions(target):
 
 
 @pytest.mark.install
-def test_the_serving_image_answers_without_tensorflow(app):
-    entrypoint, env = build("serve", app)
-    assert not list(app.glob("venv/lib/*/site-packages/tensorflow"))
+def test_the_serving_image_answers_without_tensorflow(tmp_path):
+    entrypoint, env = build("serve", tmp_path)
+    assert not list(tmp_path.glob("venv/lib/*/site-packages/tensorflow"))
     port = free_port()
     env["TILEHALO_PORT"] = str(port)
     healthcheck = json.loads(said("serve", "HEALTHCHECK")[-1].partition(" CMD ")[2])
@@ -91,45 +85,32 @@ def test_the_serving_image_answers_without_tensorflow(app):
 
 
 @pytest.mark.install
-def test_the_training_image_runs_the_retraining_job(app):
-    entrypoint, env = build("train", app)
+def test_the_training_image_runs_the_retraining_job(tmp_path):
+    entrypoint, env = build("train", tmp_path)
 
     def train(*arguments):
-        here = [f"{app}{argument}" if argument.startswith("/") else argument for argument in arguments]
+        here = [f"{tmp_path}{argument}" if argument.startswith("/") else argument for argument in arguments]
         return subprocess.run([*entrypoint, *here], env=env).returncode
 
+    small = ("viewers", "--videos", "4", "--viewers", "6", "--seconds", "20")
     for seed, folder in enumerate(("/data/recordings", "/data/gate")):
-        (app / folder[1:]).mkdir(exist_ok=True)
-        assert (
-            train(
-                "synth",
-                "viewers",
-                "--seed",
-                str(seed),
-                "--viewers",
-                "8",
-                "--seconds",
-                "20",
-                "--out",
-                f"{folder}/a.parquet",
-            )
-            == 0
-        )
+        (tmp_path / folder[1:]).mkdir(exist_ok=True)
+        assert train("synth", *small, "--seed", str(seed), "--out", f"{folder}/a.parquet") == 0
     job = yaml.safe_load((ROOT / "docker/kubernetes/retraining/cronjob.yaml").read_text())
     pod = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]
     for step in pod["initContainers"]:
         assert train(*step["args"]) == 0
-    assert list(app.glob("data/audience/*/*"))
+    assert list(tmp_path.glob("data/audience/*/*"))
     # So little data may earn either verdict; the store must agree with it.
     status = train(*pod["containers"][0]["args"])
-    assert (status, (app / "data/models/1").exists()) in [(0, True), (3, False)]
+    assert (status, (tmp_path / "data/models/1").exists()) in [(0, True), (3, False)]
 
 
 @pytest.mark.install
 @pytest.mark.cuda_install
-def test_the_cuda_image_holds_cuda_and_never_falls_back_to_the_cpu(app):
-    entrypoint, env = build("cuda", app)
-    assert list(app.glob("venv/lib/*/site-packages/nvidia/**/libcudnn.so*"))
+def test_the_cuda_image_holds_cuda_and_never_falls_back_to_the_cpu(tmp_path):
+    entrypoint, env = build("cuda", tmp_path)
+    assert list(tmp_path.glob("venv/lib/*/site-packages/nvidia/**/libcudnn.so*"))
     env |= {"TILEHALO_PORT": str(free_port()), "CUDA_VISIBLE_DEVICES": ""}
     refusal = subprocess.run([*entrypoint, "serve"], env=env, capture_output=True, text=True, timeout=120)
     assert refusal.returncode == 1
