@@ -118,7 +118,8 @@ def fit_calibration(model: Model, windows: Windows, preset: Preset) -> Calibrati
     audience = np.where(rng.random(count) < preset.audience_share, any_size(rng, count), 0)
     calibration = Calibration.neutral()
     model.calibrator = Calibrator(calibration)
-    trial = run_trial(model, windows, windows.balanced(rng, count), length, audience)
+    moments = windows.balanced(rng, count)
+    trial = run_trial(model, windows, moments, length, audience)
 
     def update(**fitted: Any) -> None:
         nonlocal calibration
@@ -134,7 +135,8 @@ def fit_calibration(model: Model, windows: Windows, preset: Preset) -> Calibrati
     )
     update(quantiles=_quantiles(trial), tile_chances=_tile_chances(trial))
     if preset.learned_spread:  # otherwise the variance is the thesis's estimator, to be reported as it is
-        scale = np.square(trial.error_deg, dtype=float).mean(0) / (2 * trial.forecast.aleatoric.mean(0, dtype=float))
+        weight = windows.cut(moments).emphasis.astype(float) ** 2  # or restless sources alone would set the scale
+        scale = weight @ np.square(trial.error_deg) / (2 * weight @ trial.forecast.aleatoric)
         update(variance_scale=scale.clip(1e-4).round(4).tolist())
     return calibration
 

@@ -35,7 +35,7 @@ class Preset:
     refit_marginal: bool = True
     learned_spread: bool = True
     dropout: float = 0.1
-    weight_decay: float = 0.05
+    weight_decay: float = 0.02
     mixture_components: int = 4
     audience_share: float = 0.5
     """The share of training windows that get an audience."""
@@ -52,12 +52,12 @@ SERVED = Preset(
     design="folded",
     encoder_units=64,
     decoder_units=64,
-    latent_size=12,
+    latent_size=16,
     marginal_components=30,
     beta=1e-3,
     batch_size=256,
-    learning_rate=4e-3,
-    steps=16_000,
+    learning_rate=8e-3,
+    steps=9_000,
     passes=60,
     patience=8,
 )
