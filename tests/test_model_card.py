@@ -1,7 +1,12 @@
 from tests.model_card import CARD, filled_in, shortfalls
 from tilehalo.inference.bundle import SHIPPED, Bundle
 
-TABLE = "| figure | a |\n| --- | --- |\n| `error_ratio` | 0.900 |\n| `halo_coverage` | 0.920 |\n| `flagged_spin` | 0.950 |\n"
+TABLE = """| figure | a |
+| --- | --- |
+| `error_ratio` | 0.900 |
+| `halo_coverage` | 0.920 |
+| `flagged_spin` | 0.950 |
+"""
 
 
 def test_the_card_is_the_shipped_bundles():

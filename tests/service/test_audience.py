@@ -27,7 +27,9 @@ def test_looks_follow_the_playback_rate_across_blocks(tick, rate):
 
 
 def test_steps_outside_a_trace_or_a_block_are_absent():
-    assert looks_at(gather([trace("a", 0, 12)]), 2)[0, :, :, 0].any(0).tolist() == ((STEPS >= -2) & (STEPS < 10)).tolist()
+    assert (
+        looks_at(gather([trace("a", 0, 12)]), 2)[0, :, :, 0].any(0).tolist() == ((STEPS >= -2) & (STEPS < 10)).tolist()
+    )
     assert not looks_at(gather([trace("a", 0, 2000)]), BLOCK - 1, 16)[0, :, -1].any()
 
 

@@ -7,7 +7,7 @@ from tilehalo.errors import TraceError
 from tilehalo.inference.bundle import SHIPPED, Bundle
 from tilehalo.inference.calibration import COVERAGES
 from tilehalo.inference.model import Model
-from tilehalo_training import bundles
+from tilehalo_training import bundles, provenance
 from tilehalo_training.calibrate import calibrate, conformal_quantiles
 from tilehalo_training.data.synthetic import synthesise
 from tilehalo_training.data.windows import Windows
@@ -20,7 +20,9 @@ def shaky(seed):
     rng = np.random.default_rng(seed)
     traces = synthesise("viewers", seed, videos=30, viewers=12, seconds=30)
     noisy = (trace.angles_deg + rng.normal(0, 2, trace.angles_deg.shape) for trace in traces)
-    return [replace(t, angles_deg=a.clip([-180, -90], [180, 90]).astype("f")) for t, a in zip(traces, noisy, strict=True)]
+    return [
+        replace(t, angles_deg=a.clip([-180, -90], [180, 90]).astype("f")) for t, a in zip(traces, noisy, strict=True)
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +60,8 @@ def test_coverage_holds_on_fresh_traces(recalibrated, length, audience, coverage
 
 
 def test_traces_that_were_fitted_cannot_calibrate(smoke_bundle, viewers, tmp_path):
-    fitted = [trace for trace, known in zip(viewers, bundles.was_fitted(smoke_bundle, viewers), strict=True) if known]
+    fitted = [
+        trace for trace, known in zip(viewers, provenance.was_fitted(smoke_bundle, viewers), strict=True) if known
+    ]
     with pytest.raises(TraceError, match="fitted on every one"):
         calibrate(smoke_bundle, fitted, tmp_path / "out")

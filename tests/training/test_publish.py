@@ -6,6 +6,7 @@ from tilehalo.errors import BundleError, TraceError
 from tilehalo.inference.bundle import SHIPPED
 from tilehalo.store.models import ModelStore
 from tilehalo_training.data.corpus import choose
+from tilehalo_training.provenance import was_seen
 from tilehalo_training.publish import GateRefusal, judge, publish
 
 CURRENT = {"error_deg": 30.0, "halo_coverage": 0.92}
@@ -36,7 +37,7 @@ def test_an_equal_bundle_passes_against_the_shipped_one(viewers, tmp_path):
     [
         lambda trace: trace,
         lambda trace: replace(trace, video="renamed", viewer="renamed"),
-        lambda trace: replace(trace, angles_deg=trace.angles_deg[10:]),
+        lambda trace: replace(trace, start=10, angles_deg=trace.angles_deg[10:].round(1)),
     ],
 )
 def test_one_seen_trace_spoils_the_gate(smoke_bundle, viewers, tmp_path, disguise):
@@ -44,6 +45,11 @@ def test_one_seen_trace_spoils_the_gate(smoke_bundle, viewers, tmp_path, disguis
     with pytest.raises(TraceError, match="on 1 of the"):
         publish(smoke_bundle.path, store := ModelStore(tmp_path), gate)
     assert store.versions() == []
+
+
+def test_a_second_viewing_under_the_same_names_is_new(smoke_bundle, viewers):
+    again = [replace(trace, angles_deg=trace.angles_deg[::-1]) for trace in choose(viewers, "train")]
+    assert not was_seen(smoke_bundle, again).any()
 
 
 def test_a_folder_that_is_no_bundle_is_not_published(tmp_path):

@@ -1,4 +1,4 @@
-"""Writing bundles, and reading back what only training needs: the weights, and which traces were seen."""
+"""Writing bundles, and reading back the arrays that only training needs."""
 
 import hashlib
 import io
@@ -32,38 +32,6 @@ def pack(arrays: Iterable[NDArray[Any]]) -> bytes:
 def unpack(bundle: Bundle, name: str) -> list[NDArray[Any]]:
     with np.load(io.BytesIO(bundle.load(name))) as arrays:
         return [arrays[key] for key in arrays.files]
-
-
-def fingerprints(traces: Sequence[Trace]) -> NDArray[np.uint64]:
-    """(traces, 2): one-way hashes of each trace's names and of its motion.
-
-    The first still matches a trace that was cut or resampled, and the second one that was renamed.
-    """
-
-    def digest(content: bytes) -> int:
-        return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest())
-
-    def both(trace: Trace) -> tuple[int, int]:
-        names = digest(ascii((trace.video, trace.viewer)).encode())
-        moved = np.ptp(trace.angles_deg, axis=0).any()  # two viewers who never move are not the same viewer
-        return names, digest(np.rint(trace.angles_deg * 100).astype("<i4").tobytes()) if moved else names
-
-    return np.array([both(trace) for trace in traces], np.uint64).reshape(-1, 2)
-
-
-def seen_with(fitted: Sequence[Trace], held_out: Sequence[Trace], earlier: Bundle | None) -> bytes:
-    """The `SEEN` file: fingerprints of what shaped the weights, and of what only validated or calibrated them."""
-    known = unpack(earlier, SEEN) if earlier else [np.empty(0, np.uint64)] * 2
-    return pack(np.union1d(old, fingerprints(new)) for old, new in zip(known, (fitted, held_out), strict=True))
-
-
-def was_fitted(bundle: Bundle, traces: Sequence[Trace]) -> NDArray[np.bool_]:
-    return np.asarray(np.isin(fingerprints(traces), unpack(bundle, SEEN)[0]).any(1))
-
-
-def was_seen(bundle: Bundle, traces: Sequence[Trace]) -> NDArray[np.bool_]:
-    """Whether each trace had any part in the bundle, or in one that it started from."""
-    return np.asarray(np.isin(fingerprints(traces), np.concatenate(unpack(bundle, SEEN))).any(1))
 
 
 def sources(traces: Sequence[Trace]) -> list[Source]:

@@ -29,7 +29,7 @@ from tilehalo.tiles import segments
 from tilehalo.timing import FUTURE, PAST, STEP_S
 from tilehalo.traces import Trace
 from tilehalo.visibility import Grid
-from tilehalo_training import bundles
+from tilehalo_training import bundles, provenance
 from tilehalo_training.data.corpus import long_enough
 from tilehalo_training.data.windows import Windows, any_length, any_size
 from tilehalo_training.evaluate import headline
@@ -135,7 +135,7 @@ def fit_calibration(model: Model, windows: Windows, preset: Preset) -> Calibrati
     )
     update(quantiles=_quantiles(trial), tile_chances=_tile_chances(trial))
     if preset.learned_spread:  # otherwise the variance is the thesis's estimator, to be reported as it is
-        weight = windows.cut(moments).emphasis.astype(float) ** 2  # or restless sources alone would set the scale
+        weight = windows.cut(moments).emphasis.astype(float)  # or restless sources alone would set the scale
         scale = weight @ np.square(trial.error_deg) / (2 * weight @ trial.forecast.aleatoric)
         update(variance_scale=scale.clip(1e-4).round(4).tolist())
     return calibration
@@ -165,10 +165,10 @@ def calibrate(bundle: Bundle, traces: Sequence[Trace], out: Path) -> Bundle:
     """A copy of the bundle, calibrated on those of `traces` that it was not fitted on."""
     bundles.check_replaceable(out)
     traces = long_enough(traces)
-    fitted = bundles.was_fitted(bundle, traces)
+    fitted = provenance.was_fitted(bundle, traces)
     if fitted.all():
         raise TraceError("the bundle was fitted on every one of these traces, and would look better on them than it is")
     strangers = [trace for trace, known in zip(traces, fitted, strict=True) if not known]
     files = {name: bundle.load(name) for name in bundle.manifest.checksums}
-    files[bundles.SEEN] = bundles.seen_with([], strangers, bundle)
+    files[bundles.SEEN] = provenance.seen_with([], strangers, bundle)
     return write_calibrated(out, files, bundle.manifest.training, strangers, traces)

@@ -112,8 +112,8 @@ def evaluate_command(
 ) -> None:
     """Print a bundle's figures beside holding still, and write a report with plots."""
     from tilehalo.inference.model import Model
-    from tilehalo_training.bundles import was_fitted
     from tilehalo_training.evaluate import evaluate
+    from tilehalo_training.provenance import was_fitted
     from tilehalo_training.report import write_report
 
     opened, everyone = Bundle.read(_bundle_path(bundle)), read_traces(traces)
@@ -160,7 +160,7 @@ def publish_command(
     bundle: BundlePath,
     models: Annotated[Path, typer.Option(help="The model store's folder.")],
     gate: Annotated[list[Path] | None, typer.Option(help="Traces to compare it with the current model on.")] = None,
-    split: Split = "test",
+    split: Split = "all",
 ) -> None:
     """Check a bundle and publish it. Exits with 3 when the gate finds it worse than the current one."""
     from tilehalo.store.models import ModelStore

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -13,6 +13,7 @@ import tf2onnx
 
 from tilehalo.errors import BundleError
 from tilehalo.inference.graphs import SIGNATURES, Graph, onnxruntime, session_options
+from tilehalo.sphere import Floats
 from tilehalo_training.data.windows import Batch
 from tilehalo_training.model.attention import SECONDS, SUMMARY
 from tilehalo_training.model.decoder import HIDDEN
@@ -26,40 +27,50 @@ TOLERANCE = 1e-3
 FORBIDDEN = {"Loop", "Scan", "If", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 """Control flow is slow, and a random operator would give one request two answers."""
 
-Function = Callable[..., tuple[tf.Tensor, ...]]
+
+class Part(NamedTuple):
+    """What a graph computes. `function` takes the inputs of `SIGNATURES`, then the values of `constants`."""
+
+    function: Callable[..., tuple[tf.Tensor, ...]]
+    constants: dict[str, Floats]
+    """Arrays that go round the converter, which would hold dozens of copies: 18 GB for the thesis's marginals."""
 
 
-def functions(network: Network) -> dict[str, Function]:
-    """What each graph computes, with the arguments and results of `SIGNATURES`."""
-    densities = tf.nest.map_structure(np.asarray, Densities.of(network.marginals))
+def parts(network: Network) -> dict[str, Part]:
+    factors, log_peaks = tf.nest.map_structure(np.asarray, Densities.of(network.marginals))
+
+    def marginal(mean: tf.Tensor, scale: tf.Tensor, *factors: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        return (network.rate(Posterior(mean, scale), None, Densities(list(factors), log_peaks)),)
 
     def decoder(mean: tf.Tensor, scale: tf.Tensor, *rest: tf.Tensor) -> tuple[tf.Tensor, ...]:
         return tuple(network.decoder(Posterior(mean, scale), *rest))
 
     return {
-        "encoder": lambda *history: tuple(network.encoder(*history)),
-        "marginal": lambda *posterior: (network.rate(Posterior(*posterior), None, densities),),
-        "audience": lambda *inputs: (network.summarise(*inputs),),
-        "decoder": decoder,
+        "encoder": Part(lambda *history: tuple(network.encoder(*history)), {}),
+        "marginal": Part(marginal, dict(zip(("factor_h", "factor_c"), factors, strict=True))),
+        "audience": Part(lambda *inputs: (network.summarise(*inputs),), {}),
+        "decoder": Part(decoder, {}),
     }
 
 
-def _convert(name: str, function: Function, sizes: dict[str, int | None]) -> bytes:
+def _convert(name: str, part: Part, sizes: dict[str, int | None]) -> bytes:
     inputs, outputs = SIGNATURES[name]
     signature = [
         tf.TensorSpec([sizes.get(str(size), size) for size in shape], tf.int8 if key == "looks" else tf.float32, key)
-        for key, shape in inputs.items()
+        for key, shape in (inputs | {key: array.shape for key, array in part.constants.items()}).items()
     ]
-    named = tf.function(lambda *values: dict(zip(outputs, function(*values), strict=True)))
+    named = tf.function(lambda *values: dict(zip(outputs, part.function(*values), strict=True)))
     logging.getLogger("tf2onnx").setLevel(logging.ERROR)
     model, _ = tf2onnx.convert.from_function(named, signature, opset=OPSET)
     if found := FORBIDDEN & {node.op_type for node in model.graph.node}:
         raise BundleError(f"{name}.onnx came out with the operators {', '.join(sorted(found))}")
-    declared = {value.name for value in model.graph.input}
-    for spec in signature:
-        if spec.name not in declared:  # a preset that ignores an input still takes it
-            kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(spec.dtype.as_numpy_dtype))
-            model.graph.input.append(onnx.helper.make_tensor_value_info(spec.name, kind, spec.shape.as_list()))
+    # The inputs are declared anew: the constants are none, and a preset that ignores one still takes it.
+    del model.graph.input[:]
+    for spec in signature[: len(inputs)]:
+        kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(spec.dtype.as_numpy_dtype))
+        shape = ["n" if size is None else size for size in spec.shape.as_list()]
+        model.graph.input.append(onnx.helper.make_tensor_value_info(spec.name, kind, shape))
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(array, key) for key, array in part.constants.items())
     return _simplify(model.SerializeToString())
 
 
@@ -85,10 +96,10 @@ def check_parity(network: Network, graphs: dict[str, bytes], batch: Batch) -> No
         "noise": rng.standard_normal((len(batch.length), 2, network.encoder.size), np.float32),
         "masks": rng.integers(2, size=(DROPOUT_DRAWS, HIDDEN)).astype(np.float32),
     }
-    for name, function in functions(network).items():
+    for name, (function, constants) in parts(network).items():
         inputs, outputs = SIGNATURES[name]
         exported = Graph(name, graphs[name], "cpu", {})(**{key: values[key] for key in inputs})
-        trained = function(*(tf.constant(values[key]) for key in inputs))
+        trained = function(*(tf.constant(values[key]) for key in inputs), *constants.values())
         for key, ours, theirs in zip(outputs, exported, map(np.asarray, trained), strict=True):
             if ours.shape != theirs.shape or not abs(ours - theirs).max() <= TOLERANCE * (1 + abs(theirs).max()):
                 raise BundleError(f"{name}.onnx gives another {key} than TensorFlow does, so no bundle was written")
@@ -105,6 +116,6 @@ def export(network: Network, batch: Batch) -> dict[str, bytes]:
         "draws": DROPOUT_DRAWS,
         "hidden": HIDDEN,
     }
-    graphs = {name: _convert(name, function, sizes) for name, function in functions(network).items()}
+    graphs = {name: _convert(name, part, sizes) for name, part in parts(network).items()}
     check_parity(network, graphs, batch)
     return graphs

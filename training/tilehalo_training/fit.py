@@ -11,7 +11,7 @@ import numpy as np
 from tilehalo.errors import BundleError
 from tilehalo.inference.bundle import Bundle, Training
 from tilehalo.traces import Trace
-from tilehalo_training import bundles
+from tilehalo_training import bundles, provenance
 from tilehalo_training.calibrate import write_calibrated
 from tilehalo_training.data.corpus import Parts, carve
 from tilehalo_training.data.windows import Windows
@@ -38,7 +38,7 @@ def load_network(bundle: Bundle, preset: Preset | None = None) -> Network:
 def _checkpoint(out: Path, parts: Parts, preset: Preset, seed: int, parent: Bundle | None) -> Path:
     """Named for all that decides the run, so that only the same command resumes from it."""
     run = hashlib.sha256(repr((preset, seed, parent and parent.manifest.name)).encode())
-    run.update(bundles.fingerprints([*parts.fit, *parts.validation]).tobytes())
+    run.update(provenance.fingerprints([*parts.fit, *parts.validation]).tobytes())
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
     return out.with_name(f"{out.name}.{run.hexdigest()[:8]}.checkpoint")
@@ -49,7 +49,7 @@ def fit(traces: Sequence[Trace], out: Path, preset: Preset, seed: int = 0, paren
     bundles.check_replaceable(out)
 
     # Hold out whole videos and viewers. Their audiences may be anyone; the fit's are from its own part.
-    parts = carve(traces, seed, bundles.was_fitted(parent, traces) if parent else None)
+    parts = carve(traces, seed, provenance.was_fitted(parent, traces) if parent else None)
     viewers = traces if preset.audience_share else ()
     windows = Windows(parts.fit, parts.fit if preset.audience_share else (), preset.skip_first)
     validation = Windows(parts.validation, viewers, preset.skip_first)
@@ -69,7 +69,7 @@ def fit(traces: Sequence[Trace], out: Path, preset: Preset, seed: int = 0, paren
     graphs = export(network, windows.draw(np.random.default_rng(seed), PARITY_WINDOWS, PARITY_WINDOWS))
     files = {f"{name}.onnx": content for name, content in graphs.items()}
     files[bundles.WEIGHTS] = bundles.pack(network.get_weights())
-    files[bundles.SEEN] = bundles.seen_with(parts.fit, [*parts.validation, *parts.calibration], parent)
+    files[bundles.SEEN] = provenance.seen_with(parts.fit, [*parts.validation, *parts.calibration], parent)
     training = Training(
         preset=asdict(preset),
         seed=seed,

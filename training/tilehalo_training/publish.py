@@ -10,8 +10,8 @@ from tilehalo.inference.bundle import SHIPPED, Bundle
 from tilehalo.inference.model import Model
 from tilehalo.store.models import ModelStore
 from tilehalo.traces import Trace
-from tilehalo_training.bundles import was_seen
 from tilehalo_training.evaluate import Figures, headline
+from tilehalo_training.provenance import was_seen
 
 COVERAGE = 0.9
 MOST_ERROR_RISE = 0.01
@@ -56,7 +56,7 @@ def publish(path: Path, store: ModelStore, gate: Sequence[Trace] = ()) -> tuple[
         first = gate[int(seen.argmax())]
         raise TraceError(
             f"the bundle was fitted or calibrated on {seen.sum()} of the {len(gate)} gate traces "
-            f"(the first: video {first.video!r}, viewer {first.viewer!r}); gate on traces that it has never seen"
+            f"(the first: video {first.video!r}, viewer {first.viewer!r}); gate on others, such as `--split test`"
         )
     new = _measure(model, gate) if gate else None
     comparison = None

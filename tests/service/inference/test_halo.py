@@ -7,7 +7,9 @@ from tilehalo.inference.halo import tile_halos
 
 
 def halo(chances, coverage):
-    _, order, count = tile_halos(np.float32([chances]), np.array([5]), np.array([coverage]), Calibrator(Calibration.neutral()))
+    _, order, count = tile_halos(
+        np.float32([chances]), np.array([5]), np.array([coverage]), Calibrator(Calibration.neutral())
+    )
     return order[0, : count[0]].tolist()
 
 

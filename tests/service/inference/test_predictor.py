@@ -50,7 +50,10 @@ def test_every_format_gets_the_same_answer_in_its_own_terms(predictor, turning, 
     plain = predictor.predict(turning, samples=1, tiles=TILES)
     history = NOTATIONS[name].write(np.subtract(turning, [30, 0]))
     reply = predictor.predict(history, format=name, yaw_offset_deg=30, samples=1, tiles=TILES)
-    for ours, theirs in [(reply["positions"], plain["positions"]), (reply["trajectories"][0], plain["trajectories"][0])]:
+    for ours, theirs in [
+        (reply["positions"], plain["positions"]),
+        (reply["trajectories"][0], plain["trajectories"][0]),
+    ]:
         assert np.add(NOTATIONS[name].read(np.array(ours)), [30, 0]) == pytest.approx(np.array(theirs), abs=0.01)
     assert numbers(reply["tiles"]) == pytest.approx(numbers(plain["tiles"]), abs=0.05)
 

@@ -37,7 +37,7 @@ def choose(traces: Sequence[Trace], split: str) -> list[Trace]:
     chosen = [trace for trace in traces if trace.split == keyword(split) or trace.source not in with_splits]
     if not chosen:
         found = ", ".join(sorted({trace.split for trace in traces if trace.split})) or "none"
-        raise TraceError(f"no trace is in the split {split!r}; the splits found are: {found}")
+        raise TraceError(f"no trace is in the split {split!r}; the splits found are: {found} (see --split)")
     return chosen
 
 

@@ -75,7 +75,8 @@ class Network(keras.layers.Layer):  # type: ignore[misc]
             dropped = tf.nn.experimental.stateless_dropout(hidden, self.preset.dropout, seed + 1)
         prediction = self.decoder.predict(hidden, dropped)
         error_rad = losses.great_circle_rad(pose_deg + prediction.offset, future_deg)
-        distortion = ERROR * emphasis * error_rad
+        # A short history cannot tell a calm viewer from a restless one, and guessing restless costs the calm more.
+        distortion = ERROR * emphasis * tf.where(length < PAST, emphasis, 1) * error_rad
         if self.preset.learned_spread:
             # The spreads describe the error and must not move the position to make themselves right.
             fixed_rad = tf.stop_gradient(error_rad)
