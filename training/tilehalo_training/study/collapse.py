@@ -78,7 +78,7 @@ def measure(lab: Lab) -> Figures:
     return {
         "ablation": {name: variant(preset) for name, preset in ({"whole": size.short} | ablations).items()},
         "beta": {
-            name: {f"{beta:g}": variant(replace(preset, beta=beta)) for beta in size.betas}
+            name: {f"{beta:g}": variant(replace(preset, beta=beta)) for beta in sorted({preset.beta, *size.betas})}
             for name, preset in {"narrow": size.narrow, "short": size.short}.items()
         },
         "pictures": pictures,
@@ -100,12 +100,12 @@ def draw(figure: Figure, figures: Figures) -> None:
                 rates.set(xscale="asinh", yscale="asinh")
     figure.axes[0].legend(fontsize=8, markerscale=2)
     sweep, ablation = figure.add_subplot(grid[-1, :2]), figure.add_subplot(grid[-1, 2:])
-    lines = [(sweep, name, own) for name, own in figures["beta"].items()] + [(ablation, "short", figures["ablation"])]
-    for axes, name, own in lines:
+    lines = [(sweep, name, list(map(float, own)), own) for name, own in figures["beta"].items()]
+    for axes, name, x, own in [*lines, (ablation, "short", list(figures["ablation"]), figures["ablation"])]:
         rate = [each["auroc"]["window"]["h+c"]["high"] for each in own.values()]
-        (line,) = axes.plot(list(own), rate, "o-", label=f"{name}: rate")
+        (line,) = axes.plot(x, rate, "o-", label=f"{name}: rate")
         vote = [each["separability"] for each in own.values()]
-        axes.plot(list(own), vote, "x:", color=line.get_color(), label=f"{name}: vote of latents")
+        axes.plot(x, vote, "x:", color=line.get_color(), label=f"{name}: vote of latents")
         axes.legend(fontsize=8)
-    sweep.set(title="A sweep of β, on the other data set", xlabel="β", ylabel="AUROC", ylim=(0, 1))
+    sweep.set(title="A sweep of β, on the other data set", xlabel="β", xscale="log", ylabel="AUROC", ylim=(0, 1))
     ablation.set(title="The ablation, on the other data set", ylim=(0, 1))

@@ -13,7 +13,7 @@ from tilehalo_training.study.lab import Figures, Lab
 from tilehalo_training.trial import Trial
 
 DRAWS = (1, 2, 5)
-THINNING = 4
+THINNING = 7
 """Draws are made for one window in this many, since each costs as much as a prediction."""
 STILL = "holding still"
 
@@ -40,13 +40,7 @@ def _samples(trial: Trial) -> Figures:
 
 
 def measure(lab: Lab) -> Figures:
-    size = lab.size
-    presets = {
-        "deterministic": replace(size.narrow, stochastic=False),
-        "narrow": size.narrow,
-        "thesis": size.thesis,
-        "served": size.served,
-    }
+    presets = lab.size.compared | {"deterministic": replace(lab.size.narrow, stochastic=False)}
     trials = {name: lab.trial(preset) for name, preset in presets.items()}
     still = trials["served"].still_error_deg
     models = {STILL: _summary(still, still)}
@@ -54,7 +48,7 @@ def measure(lab: Lab) -> Figures:
         # A model can match holding still by predicting badly, or by predicting no move at all. This tells which.
         moved_deg = distance_deg(trial.forecast.positions_deg[:, -1], trial.forecast.pose_deg).mean()
         models[name] = _summary(trial.error_deg, still) | {"predicted_move_deg": moved_deg}
-    samples = {name: _samples(trials[name]) for name in ("narrow", "thesis", "served")}
+    samples = {name: _samples(trials[name]) for name in lab.size.compared}
     return {"windows": len(still), "models": models, "samples": samples}
 
 

@@ -13,7 +13,7 @@ UNSEEN = "other against test"
 
 def measure(lab: Lab) -> Figures:
     fitted, figures = carve(lab.train(), lab.seed).fit, {}
-    for name, preset in {"thesis": lab.size.thesis, "served": lab.size.served}.items():
+    for name, preset in lab.size.compared.items():
         model = lab.model(preset)
         familiar = encode(lab, model, fitted)
         encoded = {key: encode(lab, model, lab.sets[key]) for key in CASES.values()}

@@ -61,7 +61,7 @@ def _quality(trial: Trial, variance: Floats) -> Figures:
 
 
 def measure(lab: Lab) -> Figures:
-    presets = variants(lab.size.short) | {"thesis": lab.size.thesis, "served": lab.size.served}
+    presets = variants(lab.size.short) | lab.size.compared
     models = {}
     for name, preset in presets.items():
         trial = lab.trial(preset)

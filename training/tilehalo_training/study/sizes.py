@@ -14,6 +14,7 @@ class Size:
     narrow: Preset
     """Stands in for `thesis` in sweeps and on the synthetic sets."""
     betas: tuple[float, ...]
+    """Swept, beside each preset's own."""
     shares: tuple[float, ...]
     """Of the training traces, smallest first."""
     windows: int
@@ -24,11 +25,15 @@ class Size:
     synthetic_traces: int
     """In each synthetic training set. A test set has a fifth as many."""
 
+    @property
+    def compared(self) -> dict[str, Preset]:
+        return {"thesis": self.thesis, "narrow": self.narrow, "served": self.served}
+
 
 FULL = Size(
     served=SERVED,
     thesis=THESIS,
-    short=replace(SERVED, name="short", steps=1_500, checks=10, audience_share=0, calibration_windows=4_000),
+    short=replace(SERVED, name="short", steps=1_000, checks=5, audience_share=0, calibration_windows=4_000),
     # The thesis's design spends thousands of steps at holding still's error, where early stopping would end it.
     narrow=replace(
         THESIS,
@@ -42,7 +47,7 @@ FULL = Size(
         checks=15,
         patience=15,
     ),
-    betas=(1e-5, 1e-4, 1e-3, 1e-2),
+    betas=(1e-4, 1e-2),
     shares=(0.25, 0.5, 1),
     windows=6_525,
     traces=200,

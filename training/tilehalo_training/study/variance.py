@@ -65,8 +65,7 @@ def measure(lab: Lab) -> Figures:
     windows = settled(lab.sets["test"])
     trace, _ = windows.locate(windows.spaced(lab.size.windows))
     videos = [each.video for each in windows.traces]
-    presets = {"narrow": lab.size.narrow, "thesis": lab.size.thesis, "served": lab.size.served}
-    return {name: _figures(lab.trial(preset), videos, trace) for name, preset in presets.items()}
+    return {name: _figures(lab.trial(preset), videos, trace) for name, preset in lab.size.compared.items()}
 
 
 def draw(figure: Figure, figures: Figures) -> None:
