@@ -18,7 +18,7 @@ from tilehalo_training.trial import run_trial
 def shaky(seed):
     """An operator whose viewers are unlike the training data: synthetic, and on a noisy tracker."""
     rng = np.random.default_rng(seed)
-    traces = synthesise("viewers", seed, videos=30, viewers=12, seconds=30)
+    traces = synthesise("viewers", seed, videos=200, viewers=8, seconds=30)
     noisy = (trace.angles_deg + rng.normal(0, 2, trace.angles_deg.shape) for trace in traces)
     return [
         replace(t, angles_deg=a.clip([-180, -90], [180, 90]).astype("f")) for t, a in zip(traces, noisy, strict=True)

@@ -21,7 +21,6 @@ from tilehalo.inference.calibration import (
     Calibration,
     Calibrator,
     history_group,
-    widening,
 )
 from tilehalo.inference.model import Model
 from tilehalo.sphere import Floats
@@ -126,13 +125,11 @@ def fit_calibration(model: Model, windows: Windows, preset: Preset) -> Calibrati
         calibration = Calibration(**calibration.model_dump() | fitted)
         model.calibrator = Calibrator(calibration)
 
-    update(**_confidence(trial))
+    centre = trial.forecast.centre
+    update(**_confidence(trial), pace_edges=np.quantile(centre[:, PACE_STEP], [1 / 3, 2 / 3]).tolist())
     confidence = model.calibrator.confidence(trial.forecast.rate, trial.length)
-    trial.forecast = replace(trial.forecast, confidence=confidence, widening=widening(confidence))
-    update(
-        pace_edges=np.quantile(trial.forecast.centre[:, PACE_STEP], [1 / 3, 2 / 3]).tolist(),
-        doubt_edge=float(np.quantile(confidence, 0.1)),
-    )
+    trial.forecast = replace(trial.forecast, confidence=confidence, widening=model.calibrator.widening(confidence, centre))
+    update(doubt_edge=float(np.quantile(confidence, 0.1)))
     update(quantiles=_quantiles(trial), tile_chances=_tile_chances(trial))
     if preset.learned_spread:  # otherwise the variance is the thesis's estimator, to be reported as it is
         weight = windows.cut(moments).emphasis.astype(float)  # or restless sources alone would set the scale

@@ -17,7 +17,7 @@ PACE_STEP = 4
 GROUPS = {"history": len(HISTORY_GROUPS), "audience": len(AUDIENCE_GROUPS), "pace": 3, "doubt": 2}
 """The ways in which windows are grouped. The halo is calibrated within each group of each."""
 MAX_WIDENING = float(np.log(3))
-"""At no confidence, tan(halo / 2) and the mixture's scales are three times as large."""
+"""At no confidence, tan(halo / 2) and the mixture's scales are at least three times as large."""
 SEGMENT_STEPS = np.array([1, 2, 3, 5, 10, FUTURE])
 CHANCE_KNOTS = np.linspace(0, 1, 21) ** 1.5
 CHANCE_LEVELS = 1024
@@ -75,12 +75,6 @@ def history_group(length: Ints) -> Ints:
     return _HISTORY_GROUP.take(length)
 
 
-def widening(confidence: Floats) -> Floats:
-    """What is added to the log of a spread: nothing while the motion is familiar."""
-    extra: Floats = np.maximum(MAX_WIDENING - 2 * MAX_WIDENING * confidence, 0)
-    return extra
-
-
 class Calibrator:
     """A calibration, laid out for lookups on a batch."""
 
@@ -110,6 +104,15 @@ class Calibrator:
         margin = self._limit.take(length) - rate[:, 0] - rate[:, 1]
         confidence: Floats = np.tanh(margin * self._slope.take(length)) * 0.5 + 0.5
         return confidence
+
+    def widening(self, confidence: Floats, centre: Floats) -> Floats:
+        """What is added to the log of a spread: nothing while the motion is familiar.
+
+        A stuck or coarse tracker passes for a still viewer, so a small spread is first raised to a middling one.
+        """
+        doubt = np.maximum(1 - 2 * confidence, 0)
+        extra: Floats = doubt * doubt * (MAX_WIDENING + np.maximum(self._pace_edges[0] - centre[:, PACE_STEP], 0))
+        return extra
 
     def groups(self, length: Ints, audience: Ints, centre: Floats, confidence: Floats) -> tuple[Ints, ...]:
         """Each window's group, in the order of `GROUPS`."""

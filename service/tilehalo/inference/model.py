@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tilehalo.audience import Looks, no_looks, watching
 from tilehalo.errors import BundleError
 from tilehalo.inference.bundle import GRAPHS, Bundle
-from tilehalo.inference.calibration import Calibration, Calibrator, widening
+from tilehalo.inference.calibration import Calibration, Calibrator
 from tilehalo.inference.graphs import Device, Graph
 from tilehalo.schema import MAX_SAMPLES
 from tilehalo.sphere import Floats, Ints
@@ -122,7 +122,7 @@ class Model:
             mean, scale, np.zeros(mean.shape, np.float32), pose_deg, summary
         )
         confidence = calibrator.confidence(rate, length)
-        wider = widening(confidence)
+        wider = calibrator.widening(confidence, centre)
         groups = calibrator.groups(length, audience, centre, confidence)
         return Forecast(
             pose_deg=pose_deg,

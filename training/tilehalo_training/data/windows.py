@@ -16,8 +16,11 @@ from tilehalo_training.data.corpus import group
 
 SHORTENED = 0.4
 """The share of drawn windows whose history is cut to a random length."""
-STRANGERS = 0.08
-"""The share of drawn audiences that come from another window, so that the model learns to doubt one."""
+STRANGERS, MOST_STRANGERS = 0.4, 0.55
+"""The share of drawn audiences that come from another trace, in a middling source and in the calmest.
+
+Calm audiences agree, so a wrong one is believed unless it is often met. A restless wrong one does no harm.
+"""
 FULL_SHARE = 0.02
 """Sources with this share of the windows weigh the same. A smaller one weighs less, or it would be learnt by heart."""
 LEAST_STILL_ERROR_DEG = 5.0
@@ -122,12 +125,21 @@ class Windows:
         looks *= (others & (rank < np.reshape(most, (-1, 1))))[:, None, None]
         return looks
 
+    def _elsewhere(self, rng: np.random.Generator, moments: Ints) -> Ints:
+        """About the same time in another trace of the same source: the wrong audience that is hardest to doubt."""
+        trace, now = self.locate(moments)
+        by_source = np.flatnonzero(self._counts)[np.argsort(self._source[self._counts > 0], kind="stable")]
+        first, last = (self._source[by_source].searchsorted(self._source[trace], side) for side in ("left", "right"))
+        other = by_source[rng.integers(first, last)]
+        return np.asarray((self._ends - self._counts)[other] + (now - self._first) % self._counts[other])
+
     def draw(self, rng: np.random.Generator, count: int, with_audience: int = 0, augment: bool = True) -> Batch:
         """A training batch, in which the first `with_audience` windows have an audience of any size."""
         moments = self.balanced(rng, count)
         watched = moments[:with_audience].copy()
-        strangers = np.flatnonzero(rng.random(with_audience) < STRANGERS)
-        watched[strangers] = self.balanced(rng, len(strangers))
+        share = np.minimum(STRANGERS * self._emphasis[self.source(watched)] ** 3, MOST_STRANGERS)
+        strangers = np.flatnonzero(rng.random(with_audience) < share)
+        watched[strangers] = self._elsewhere(rng, watched[strangers])
         looks = self.looks(watched, rng, any_size(rng, with_audience))
         if not augment:
             return self.cut(moments, PAST, looks)
