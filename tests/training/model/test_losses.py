@@ -24,7 +24,9 @@ def test_the_gaussian_loss_is_least_at_half_the_mean_squared_error():
 
 
 def test_the_mixture_agrees_with_scipy_across_the_seam():
-    raw = np.r_[np.log([1, 3]), np.array([-170, 0, 5, 0]) / OFFSET_UNIT_DEG, np.log(np.array([9, 4, 3, 2]) / SCALE_UNIT_DEG)]
+    raw = np.r_[
+        np.log([1, 3]), np.array([-170, 0, 5, 0]) / OFFSET_UNIT_DEG, np.log(np.array([9, 4, 3, 2]) / SCALE_UNIT_DEG)
+    ]
     density = 0.25 * logistic.pdf(175, 190, 9) * logistic.pdf(7, 5, 3)
     nll = losses.mixture_nll(tf.constant([[[175.0, 7]]]), tf.constant([[raw]], tf.float32))
     assert nll.numpy().item() == pytest.approx(-np.log(density), rel=1e-4)
