@@ -128,7 +128,9 @@ def fit_calibration(model: Model, windows: Windows, preset: Preset) -> Calibrati
     centre = trial.forecast.centre
     update(**_confidence(trial), pace_edges=np.quantile(centre[:, PACE_STEP], [1 / 3, 2 / 3]).tolist())
     confidence = model.calibrator.confidence(trial.forecast.rate, trial.length)
-    trial.forecast = replace(trial.forecast, confidence=confidence, widening=model.calibrator.widening(confidence, centre))
+    trial.forecast = replace(
+        trial.forecast, confidence=confidence, widening=model.calibrator.widening(confidence, centre)
+    )
     update(doubt_edge=float(np.quantile(confidence, 0.1)))
     update(quantiles=_quantiles(trial), tile_chances=_tile_chances(trial))
     if preset.learned_spread:  # otherwise the variance is the thesis's estimator, to be reported as it is
