@@ -53,7 +53,7 @@ def _match(traces: Sequence[Trace], motions: Hashes, landmarks: Hashes) -> NDArr
     """The same motion under any name, or most of the same landmarks. A name alone may be a second viewing."""
     known = set(landmarks.tolist())
     alike = [2 * len(known.intersection(marks)) > len(marks) for marks in map(_landmarks, traces)]
-    return np.isin(fingerprints(traces)[:, 1], motions) | np.array(alike, bool)
+    return np.asarray(np.isin(fingerprints(traces)[:, 1], motions) | np.array(alike, bool))
 
 
 def was_fitted(bundle: Bundle, traces: Sequence[Trace]) -> NDArray[np.bool_]:
@@ -62,4 +62,4 @@ def was_fitted(bundle: Bundle, traces: Sequence[Trace]) -> NDArray[np.bool_]:
 
 def was_seen(bundle: Bundle, traces: Sequence[Trace]) -> NDArray[np.bool_]:
     """Whether each trace had any part in the bundle, or in one that it started from."""
-    return np.asarray(was_fitted(bundle, traces) | _match(traces, *unpack(bundle, SEEN)[2:]))
+    return was_fitted(bundle, traces) | _match(traces, *unpack(bundle, SEEN)[2:])
