@@ -69,12 +69,12 @@ def read_histories(requests: Sequence[PredictRequest], kept: Sequence[Floats | N
 
     poses: Floats = np.empty((len(angles_deg), 3))
     poses[:, 0], poses[:, 1:] = _read_times(requests, kept, counts, ends), angles_deg
-    new = {i: poses[end - sizes[i] : end] for i, end in enumerate(ends.tolist())}
     streams = [i for i, before in enumerate(kept) if before is not None]
     if streams:
-        pairs = [(NO_POSES if before is None else before, new[i]) for i, before in enumerate(kept)]
-        poses = np.concatenate(list(chain.from_iterable(pairs)))
-        counts = counts + [len(before) for before, _ in pairs]
+        old = [NO_POSES if before is None else before for before in kept]
+        new = [poses[end - size : end] for size, end in zip(sizes, ends.tolist(), strict=True)]
+        poses = np.concatenate(list(chain.from_iterable(zip(old, new, strict=True))))
+        counts = counts + list(map(len, old))
     poses, counts = _recent(poses, counts)
     ends = counts.cumsum()
     history_deg, length = _on_clock(poses, counts, ends)

@@ -12,8 +12,8 @@ from tilehalo.timing import STEP_S
 HORIZONS_S = np.array(metrics.HORIZONS_S, float)
 STEPS = np.rint(HORIZONS_S / STEP_S).astype(int) - 1
 ROUNDING_S = 1e-3
-CHECKS_PER_S = 50
-"""Plenty for a mean over minutes, and about a hundredth of a core."""
+CHECKS_PER_TICK = 5
+"""Fifty a second is plenty for a mean over minutes. Promised all at once, they would fall due in one batch."""
 
 
 class Promise(NamedTuple):
@@ -32,11 +32,11 @@ class Drift:
 
     def __init__(self, counts: metrics.Metrics) -> None:
         self._metrics = counts
-        self.allowance = CHECKS_PER_S
+        self.allowance = CHECKS_PER_TICK
 
     def renew(self) -> None:
-        """Call it every second."""
-        self.allowance = CHECKS_PER_S
+        """Call it ten times a second."""
+        self.allowance = CHECKS_PER_TICK
 
     def promise(self, answer: Answer, coverage: float) -> Promise:
         self.allowance -= 1

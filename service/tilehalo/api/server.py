@@ -51,7 +51,7 @@ class Server(uvicorn.Server):
         worker = self._worker
         if counter % 10 == 0:
             worker.date_header = b"".join(b"%b: %b\r\n" % header for header in self.server_state.default_headers)
-            worker.drift.renew()
+        worker.drift.renew()
         worker.sweep()
         worker.metrics.beat()
         return should_exit or self._intake.stopped.is_set()  # which means that the supervisor has died

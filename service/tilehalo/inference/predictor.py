@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count, repeat
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,6 @@ from tilehalo.sphere import Floats
 from tilehalo.store.audiences import Audiences, Key
 from tilehalo.timing import STEP_S
 from tilehalo.visibility import TABLES
-
-_NOT_A_STREAM = (NO_POSES, NO_POSES)
 
 
 @dataclass(slots=True)
@@ -96,6 +95,8 @@ class Predictor:
     def preparation(self, request: PredictRequest) -> Callable[[], None] | None:
         """Slow work that `answer` would otherwise do itself, for a server to run in a thread first."""
         tiles, video, store = request.tiles, request.video, self.audiences
+        if tiles is None and video is None:
+            return None
         grid = grid_of(tiles) if tiles is not None and wants_tiles(request) else None
         key = _key(video) if video is not None else None
         if (grid is None or grid in TABLES) and (key is None or store is None or store.is_cached(key)):
@@ -134,10 +135,11 @@ class Predictor:
         coverage = np.array([request.coverage for request in requests], np.float32)
         forecast = self.model.forecast(history_deg, length, coverage, *self._looks(requests))
         replies = write_replies(self.model, self.version, requests, forecast)
-        return [
-            Answer(reply, confidence, forecast, row, *streams.get(row, _NOT_A_STREAM))
-            for row, (reply, confidence) in enumerate(zip(replies, forecast.confidence.tolist(), strict=True))
-        ]
+        none = repeat(NO_POSES)
+        answers = list(map(Answer, replies, forecast.confidence.tolist(), repeat(forecast), count(), none, none))
+        for row, poses in streams.items():
+            answers[row].kept, answers[row].new = poses
+        return answers
 
     def _looks(self, requests: list[PredictRequest]) -> tuple[list[int], audiences.Looks | None]:
         if self.audiences is None:
