@@ -60,12 +60,6 @@ class Trial:
         return tile_halos(self.best_chances(rows, grid, spans), steps, coverage, self.model.calibrator)
 
 
-def forecast(model: Model, history_deg: Floats, length: Ints, coverage: float = 0.9) -> Forecast:
-    """For any number of histories, with no audience."""
-    parts = [slice(first, first + CHUNK) for first in range(0, len(length), CHUNK)]
-    return _join([model.forecast(history_deg[p], length[p], np.full(len(length[p]), coverage)) for p in parts])
-
-
 def _join(parts: list[Forecast]) -> Forecast:
     return Forecast(*(np.concatenate([getattr(part, name) for part in parts]) for name in Forecast.__slots__))
 
