@@ -43,7 +43,8 @@ class Access:
                 )
             elif not self._is_own(origin, headers.get(b"host", b"")):
                 return FOREIGN, b""
-        if self._key is not None and route in KEYED and method != b"OPTIONS" and not self._has_key(self._key, headers):
+        preflight = method == b"OPTIONS" and b"upgrade" not in headers
+        if self._key is not None and route in KEYED and not preflight and not self._has_key(self._key, headers):
             return NO_KEY, cors
         return None, cors
 

@@ -163,7 +163,7 @@ class HttpConnection(Connection[Request], asyncio.Protocol):
             self._cut_short(refusals.MALFORMED)
         elif request.refusal:
             self._cut_short(request.refusal)
-        elif protocol == b"websocket" and request.route == "/stream":
+        elif protocol == b"websocket" and request.route == "/stream" and request.method == b"GET":
             self.worker.connections.remove(self)
             self.worker.buffers.hold(self, 0)
             self._parser = None

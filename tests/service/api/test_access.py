@@ -53,6 +53,16 @@ def test_a_client_that_waits_for_continue_is_refused_before_it_sends(server):
         assert wire.send(head).reply()[0] == 401
 
 
+@pytest.mark.parametrize("method", ["GET", "OPTIONS", "HEAD", "POST", "PUT"])
+@pytest.mark.parametrize("preflight", ["", "Access-Control-Request-Method: GET\r\n"])
+def test_no_method_opens_a_stream_without_the_key(server, method, preflight):
+    upgrade = "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
+    nonce = f"Sec-WebSocket-Key: {base64.b64encode(bytes(16)).decode()}\r\n"
+    with Wire(server) as wire:
+        wire.send(f"{method} /stream HTTP/1.1\r\nHost: localhost\r\n{upgrade}{nonce}{preflight}\r\n".encode())
+        assert wire.reply()[0] == 401
+
+
 def test_a_stream_takes_the_key_as_a_subprotocol_or_a_header(server):
     for options in [{"subprotocols": offer(KEY), "origin": PLAYER}, {"additional_headers": BEARER}]:
         with stream(server, **options) as websocket:
