@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tilehalo.sphere import Floats
+from tilehalo.geometry.sphere import Floats
 
 UNANSWERED = 0
 """The status of a message whose connection broke, or whose reply did not come in time."""

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from tilehalo.sphere import to_angles
+from tilehalo.geometry.sphere import to_angles
 
 
 def cast(yaw_deg, pitch_deg, columns, rows, fov_deg, rays=200):

@@ -1,5 +1,5 @@
 from tests.model_card import CARD, filled_in, shortfalls
-from tilehalo.inference.bundle import SHIPPED, Bundle
+from tilehalo.store.bundle import SHIPPED, Bundle
 
 TABLE = """| figure | a |
 | --- | --- |

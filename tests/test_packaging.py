@@ -56,7 +56,7 @@ def test_an_install_serves_the_shipped_model_and_the_playground(source, programs
         ROOT / "constraints.txt",
         source(programs, tmp_path),
     )
-    where = "from tilehalo.inference.bundle import SHIPPED; print(SHIPPED)"
+    where = "from tilehalo.store.bundle import SHIPPED; print(SHIPPED)"
     assert Path(run(programs / "python", "-c", where)).is_relative_to(programs.parent.resolve())
 
     files = {f"/playground/{file.name}": file for file in (PACKAGE / "api/playground").iterdir()}

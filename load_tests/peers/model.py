@@ -8,7 +8,7 @@ import orjson
 
 from tilehalo import Predictor
 from tilehalo.errors import RequestError
-from tilehalo.schema import PredictRequest
+from tilehalo.request.schema import PredictRequest
 
 SETTINGS: dict[str, Any] = orjson.loads(os.environ["PEER_SETTINGS"])
 """`port`, `audience`, and the peer's own."""
@@ -21,7 +21,7 @@ class Model:
 
     def replies(self, requests: Sequence[PredictRequest]) -> list[bytes]:
         for request in requests:
-            if prepare := self.predictor.preparation(request):
+            if prepare := self.predictor.tile_preparation(request):
                 prepare()
         replies = []
         for answer in self.predictor.answer(requests):

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, PlainSerializer
 
 from load_tests import LOOPBACK
 from load_tests.peers.model import SETTINGS, Model
-from tilehalo.schema import PredictRequest
+from tilehalo.request.schema import PredictRequest
 
 # A batchable route takes and gives lists. These keep the bodies the same as for every other server.
 Requests = Annotated[list[PredictRequest], BeforeValidator(lambda request: [request])]

@@ -5,7 +5,7 @@ from fastapi import FastAPI, Response
 
 from load_tests import LOOPBACK
 from load_tests.peers.model import NO_TELEMETRY, SETTINGS, Model
-from tilehalo.schema import PredictRequest
+from tilehalo.request.schema import PredictRequest
 
 model = Model()
 

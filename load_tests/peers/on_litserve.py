@@ -7,7 +7,7 @@ from litserve import LitAPI, LitServer
 
 from load_tests import LOOPBACK
 from load_tests.peers.model import SETTINGS, Model
-from tilehalo.schema import PredictRequest
+from tilehalo.request.schema import PredictRequest
 
 
 class Predict(LitAPI):  # type: ignore[misc]

@@ -7,7 +7,7 @@ from mosec import Server, Worker
 
 from load_tests import LOOPBACK
 from load_tests.peers.model import SETTINGS, Model
-from tilehalo.schema import PredictRequest
+from tilehalo.request.schema import PredictRequest
 
 
 class Predict(Worker):  # type: ignore[misc]

@@ -10,9 +10,9 @@ from load_tests.generator import Generator
 from load_tests.servers import tilehalo
 from load_tests.workloads import PLAYER_TILES, VIEWER_HZ, Request, Workload, histories, players, thinned
 from tilehalo import Predictor
-from tilehalo.formats import NOTATIONS
-from tilehalo.schema import MAX_POSES, Format
-from tilehalo.sphere import resample
+from tilehalo.geometry.sphere import resample
+from tilehalo.request.formats import NOTATIONS
+from tilehalo.request.schema import MAX_POSES, Format
 from tilehalo.timing import STEP_S
 
 SECONDS = 1.5

@@ -17,7 +17,7 @@ from load_tests.servers import ONE_POSE, Server, fetch, tilehalo
 from load_tests.workloads import Workload, histories
 from tilehalo import Predictor
 from tilehalo.files import write_atomically
-from tilehalo.inference.bundle import MANIFEST, SHIPPED
+from tilehalo.store.bundle import MANIFEST, SHIPPED
 from tilehalo.store.models import EMPTY
 
 SECONDS = 20

@@ -10,8 +10,8 @@ import typer
 from typer import Argument, Option
 
 from tilehalo.api.settings import Settings
-from tilehalo.client.command import replay
 from tilehalo.errors import BundleError, TilehaloError
+from tilehalo.replay.command import replay
 
 if TYPE_CHECKING:
     from tilehalo.store.models import ModelStore
@@ -111,7 +111,7 @@ def predict(
 
     from tilehalo.api.reloader import ModelSource
     from tilehalo.inference.predictor import Predictor
-    from tilehalo.schema import MAX_POSES
+    from tilehalo.request.schema import MAX_POSES
     from tilehalo.traces import read_path
 
     times_s, angles_deg = read_path(trace)
@@ -139,7 +139,7 @@ def _store(directory: Path) -> "ModelStore":
 @models_app.command("list")
 def list_versions(directory: Store) -> None:
     """Show every version, and which is current."""
-    from tilehalo.inference.bundle import Bundle
+    from tilehalo.store.bundle import Bundle
     from tilehalo.store.models import SHIPPED_VERSION
 
     store = _store(directory)

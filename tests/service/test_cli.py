@@ -11,7 +11,7 @@ from tilehalo import cli
 from tilehalo.api import supervisor
 from tilehalo.api.settings import Settings
 from tilehalo.errors import TilehaloError
-from tilehalo.inference.bundle import SHIPPED
+from tilehalo.store.bundle import SHIPPED
 from tilehalo.store.models import ModelStore
 
 

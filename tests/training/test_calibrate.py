@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from tilehalo.errors import TraceError
-from tilehalo.inference.bundle import SHIPPED, Bundle
-from tilehalo.inference.calibration import COVERAGES
 from tilehalo.inference.model import Model
+from tilehalo.store.bundle import SHIPPED, Bundle
+from tilehalo.store.calibration import COVERAGES
 from tilehalo_training import bundles, provenance
 from tilehalo_training.calibrate import calibrate, conformal_quantiles
 from tilehalo_training.data.synthetic import synthesise
 from tilehalo_training.data.windows import Windows
-from tilehalo_training.evaluate import evaluate
-from tilehalo_training.trial import run_trial
+from tilehalo_training.evaluation.evaluate import evaluate
+from tilehalo_training.evaluation.trial import run_trial
 
 
 def shaky(seed):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tilehalo.errors import BundleError
-from tilehalo.inference.bundle import GRAPHS, SHIPPED, Bundle
+from tilehalo.store.bundle import GRAPHS, SHIPPED, Bundle
 from tilehalo_training.data.windows import Windows
 from tilehalo_training.export import check_parity
 from tilehalo_training.fit import load_network

@@ -6,7 +6,7 @@ import pytest
 
 from tilehalo import Predictor
 from tilehalo.errors import BundleError
-from tilehalo.inference.bundle import GRAPHS, SHIPPED, Bundle
+from tilehalo.store.bundle import GRAPHS, SHIPPED, Bundle
 from tilehalo_training import bundles
 from tilehalo_training.data.corpus import choose
 from tilehalo_training.data.windows import Windows

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from tilehalo.errors import BundleError, TraceError
-from tilehalo.inference.bundle import SHIPPED
+from tilehalo.store.bundle import SHIPPED
 from tilehalo.store.models import ModelStore
 from tilehalo_training.data.corpus import choose
 from tilehalo_training.provenance import was_seen

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tilehalo.errors import BundleError
 from tilehalo.files import sync, write_atomically
-from tilehalo.inference.bundle import GRAPHS, MANIFEST, Bundle, Manifest, Source
+from tilehalo.store.bundle import GRAPHS, MANIFEST, Bundle, Manifest, Source
 from tilehalo.timing import STEP_S
 from tilehalo.traces import Trace
 from tilehalo_training.data.corpus import group

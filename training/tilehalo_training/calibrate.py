@@ -6,34 +6,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.isotonic import IsotonicRegression
 
 from tilehalo.errors import TraceError
-from tilehalo.inference.bundle import Bundle, Training
-from tilehalo.inference.calibration import (
-    CHANCE_KNOTS,
-    CHANCE_LEVELS,
-    COVERAGES,
-    GROUPS,
-    HISTORY_GROUPS,
-    PACE_STEP,
-    SEGMENT_STEPS,
-    Calibration,
-    Calibrator,
-    history_group,
-)
+from tilehalo.geometry.sphere import Floats
+from tilehalo.inference.calibration import Calibrator, history_group
 from tilehalo.inference.model import Model
-from tilehalo.sphere import Floats
-from tilehalo.tiles import segments
-from tilehalo.timing import FUTURE, PAST, STEP_S
+from tilehalo.store.bundle import Bundle, Training
+from tilehalo.store.calibration import COVERAGES, GROUPS, HISTORY_GROUPS, PACE_STEP, Calibration
+from tilehalo.timing import FUTURE, PAST
 from tilehalo.traces import Trace
-from tilehalo.visibility import Grid
 from tilehalo_training import bundles, provenance
+from tilehalo_training.calibrate_tiles import calibrate_tiles
 from tilehalo_training.data.corpus import long_enough
 from tilehalo_training.data.windows import Windows, any_length, any_size
-from tilehalo_training.evaluate import headline
+from tilehalo_training.evaluation.evaluate import headline
+from tilehalo_training.evaluation.trial import Trial, run_trial
 from tilehalo_training.presets import Preset
-from tilehalo_training.trial import Trial, run_trial
 
 FLAGGED = 0.015
 """The share of real windows whose confidence is under 0.5."""
@@ -43,8 +31,6 @@ LEAST_MARGIN_NATS = 8.0
 """A pose or two look all alike. Without this, the least usual of them would be flagged for nothing."""
 LEAST_GROUP = 100
 """A group with fewer windows has no 99th percentile to speak of, and takes everyone's."""
-TILE_GRIDS = (Grid(12, 6, 100, 90), Grid(8, 4, 110, 110), Grid(20, 10, 80, 60))
-TILE_WINDOWS = 2_000
 
 
 def _confidence(trial: Trial) -> dict[str, Any]:
@@ -86,29 +72,6 @@ def _quantiles(trial: Trial) -> dict[str, Any]:
     return {name: table.round(3).tolist() for name, table in tables.items()}
 
 
-def _tile_chances(trial: Trial) -> list[list[float]]:
-    """An isotonic curve for each length of segment, pooled over grids so that it carries to others."""
-    rows = np.arange(min(TILE_WINDOWS, len(trial.length)))
-    counts, hits = np.zeros((2, len(SEGMENT_STEPS), CHANCE_LEVELS))
-    each_step = segments(STEP_S, 0)
-    for grid in TILE_GRIDS:
-        seen = trial.seen_tiles(rows, grid, each_step)
-        level = np.rint(trial.best_chances(rows, grid, each_step).reshape(seen.shape).clip(0, 1) * (CHANCE_LEVELS - 1))
-        for i, steps in enumerate(SEGMENT_STEPS):
-            shape = (len(rows), FUTURE // steps, steps, -1)
-            best = level[:, : FUTURE // steps * steps].reshape(shape).max(2).astype(np.intp).ravel()
-            hit = seen[:, : FUTURE // steps * steps].reshape(shape).any(2).ravel()
-            counts[i] += np.bincount(best, minlength=CHANCE_LEVELS) / len(best)
-            hits[i] += np.bincount(best, hit, CHANCE_LEVELS) / len(best)
-    levels, curves = np.linspace(0, 1, CHANCE_LEVELS), []
-    for count, hit in zip(counts, hits, strict=True):
-        met = count > 0
-        curve = IsotonicRegression(out_of_bounds="clip").fit(levels[met], hit[met] / count[met], count[met])
-        # A slight slope keeps tiles in their order where the curve is flat.
-        curves.append((0.99 * curve.predict(CHANCE_KNOTS) + 0.01 * CHANCE_KNOTS).round(4).tolist())
-    return curves
-
-
 def fit_calibration(model: Model, windows: Windows, preset: Preset) -> Calibration:
     """Calibrate `model` in place, on every length of history and size of audience."""
     rng = np.random.default_rng(0)
@@ -132,7 +95,7 @@ def fit_calibration(model: Model, windows: Windows, preset: Preset) -> Calibrati
         trial.forecast, confidence=confidence, widening=model.calibrator.widening(confidence, centre)
     )
     update(doubt_edge=float(np.quantile(confidence, 0.1)))
-    update(quantiles=_quantiles(trial), tile_chances=_tile_chances(trial))
+    update(quantiles=_quantiles(trial), **calibrate_tiles(trial))
     if preset.learned_spread:  # otherwise the variance is the thesis's estimator, to be reported as it is
         weight = windows.cut(moments).emphasis.astype(float)  # or restless sources alone would set the scale
         scale = weight @ np.square(trial.error_deg) / (2 * weight @ trial.forecast.aleatoric)

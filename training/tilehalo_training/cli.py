@@ -13,7 +13,7 @@ from rich.text import Text
 
 from tilehalo.cli import run
 from tilehalo.errors import BundleError, TilehaloError
-from tilehalo.inference.bundle import SHIPPED, Bundle
+from tilehalo.store.bundle import SHIPPED, Bundle
 from tilehalo.traces import Trace, read_traces
 from tilehalo_training.data.commands import import_command, synth_command
 from tilehalo_training.data.corpus import choose, group, long_enough
@@ -38,7 +38,7 @@ def _take(traces: Sequence[Trace], split: str) -> list[Trace]:
 
 
 def _show(figures: Mapping[str, dict[str, float]]) -> None:
-    from tilehalo_training.evaluate import as_rows
+    from tilehalo_training.evaluation.evaluate import as_rows
 
     header, *rows = as_rows(figures)
     table = Table(*(Column(Text(name), justify="right" if i else "left") for i, name in enumerate(header)), box=None)
@@ -112,9 +112,9 @@ def evaluate_command(
 ) -> None:
     """Print a bundle's figures beside holding still, and write a report with plots."""
     from tilehalo.inference.model import Model
-    from tilehalo_training.evaluate import evaluate
+    from tilehalo_training.evaluation.evaluate import evaluate
+    from tilehalo_training.evaluation.report import write_report
     from tilehalo_training.provenance import was_fitted
-    from tilehalo_training.report import write_report
 
     opened, everyone = Bundle.read(_bundle_path(bundle)), read_traces(traces)
     model, chosen = Model.load(opened), long_enough(_take(everyone, split))
@@ -145,7 +145,7 @@ def gain_command(
 ) -> None:
     """Measure what an audience gains, by its size, beside following the nearest earlier viewers."""
     from tilehalo.inference.model import Model
-    from tilehalo_training.gain import measure_gain, plot_gain
+    from tilehalo_training.evaluation.gain import measure_gain, plot_gain
 
     model, figures = Model.load(Bundle.read(_bundle_path(bundle))), {}
     for source, own in group(read_traces(traces), lambda trace: trace.source).items():

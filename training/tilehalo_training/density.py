@@ -7,7 +7,7 @@ import tensorflow as tf
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
-from tilehalo.sphere import Floats, Ints
+from tilehalo.geometry.sphere import Floats, Ints
 from tilehalo.timing import PAST
 from tilehalo_training.data.windows import Windows
 from tilehalo_training.model.network import Network

@@ -12,8 +12,8 @@ import tensorflow as tf
 import tf2onnx
 
 from tilehalo.errors import BundleError
+from tilehalo.geometry.sphere import Floats
 from tilehalo.inference.graphs import SIGNATURES, Graph, onnxruntime, session_options
-from tilehalo.sphere import Floats
 from tilehalo_training.data.windows import Batch
 from tilehalo_training.model.attention import SECONDS, SUMMARY
 from tilehalo_training.model.decoder import HIDDEN

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 
 from tilehalo.errors import BundleError
-from tilehalo.inference.bundle import Bundle, Training
+from tilehalo.store.bundle import Bundle, Training
 from tilehalo.traces import Trace
 from tilehalo_training import bundles, provenance
 from tilehalo_training.calibrate import write_calibrated

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tilehalo.inference.bundle import Bundle
+from tilehalo.store.bundle import Bundle
 from tilehalo.timing import FUTURE
 from tilehalo.traces import Trace
 from tilehalo_training.bundles import SEEN, pack, unpack

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from tilehalo.errors import TilehaloError, TraceError
-from tilehalo.inference.bundle import SHIPPED, Bundle
 from tilehalo.inference.model import Model
+from tilehalo.store.bundle import SHIPPED, Bundle
 from tilehalo.store.models import ModelStore
 from tilehalo.traces import Trace
-from tilehalo_training.evaluate import Figures, headline
+from tilehalo_training.evaluation.evaluate import Figures, headline
 from tilehalo_training.provenance import was_seen
 
 COVERAGE = 0.9

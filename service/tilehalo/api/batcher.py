@@ -19,10 +19,10 @@ from tilehalo.api.metrics import BATCH_SIZE, CONFIDENCE, INFERENCE_SECONDS, Metr
 from tilehalo.api.refusals import BROKEN, OVERLOADED, Refusal, invalid
 from tilehalo.api.reloader import Reloader
 from tilehalo.errors import RequestError
+from tilehalo.geometry.tiles import segments
 from tilehalo.inference.predictor import Answer, Predictor
-from tilehalo.schema import PredictRequest, Tiles
-from tilehalo.sphere import Floats
-from tilehalo.tiles import segments
+from tilehalo.request.history import Kept
+from tilehalo.request.schema import PredictRequest, Tiles
 
 QUEUE_FULL = OVERLOADED["queue"]
 TURN_S = 0.004
@@ -40,7 +40,7 @@ class Job(Protocol):
     """One request and the way back to its caller. Exactly one of `finish` and `refuse` is called."""
 
     body: bytes
-    kept: Floats | None
+    kept: Kept | None
     arrived: float
 
     def read(self) -> PredictRequest | Refusal:
@@ -152,7 +152,9 @@ class Batcher:
                         job.refuse(read)
                         continue
                     request = read
-                    if (work := predictor.preparation(request)) is not None:
+                    if (
+                        work := predictor.tile_preparation(request) or predictor.audience_preparation(request)
+                    ) is not None:
                         self._prepare(job, request, work)
                         continue
             except RequestError as error:
@@ -198,7 +200,7 @@ class Batcher:
         self._metrics.observe(BATCH_SIZE, (len(jobs),))
         self._metrics.observe(CONFIDENCE, confidences)
 
-    def _prepare(self, job: Job, request: PredictRequest, work: Callable[[], None]) -> None:
+    def _prepare(self, job: Job, request: PredictRequest, work: Callable[[], object]) -> None:
         """Do a new grid's or a cold video's slow part in a thread, then put the job first in line."""
         if self._preparing >= MAX_PREPARING:
             job.refuse(QUEUE_FULL)
@@ -219,12 +221,15 @@ class Batcher:
                 log.error("a request failed", exc_info=error)
                 job.refuse(BROKEN)
             elif done.result():
-                self._prepared.append((job, request))
+                if more := self._model.predictor.audience_preparation(request) if new_grid else None:
+                    self._prepare(job, request, more)
+                else:
+                    self._prepared.append((job, request))
             else:
                 job.refuse(QUEUE_FULL)
 
         weight = 1 + len(request.history) // 64  # a validated pose takes ten times the memory of its text
         self._preparing += weight
-        new_grid = self._model.predictor.preparation(request.model_copy(update={"video": None})) is not None
+        new_grid = self._model.predictor.tile_preparation(request) is not None
         thread = self._grid_thread if new_grid else self._video_thread
         self._loop.run_in_executor(thread, attempt).add_done_callback(resume)

@@ -8,8 +8,8 @@ from tilehalo.api.batcher import Job, tile_count
 from tilehalo.api.refusals import BROKEN, GONE, MAX_BODY, Refusal, invalid
 from tilehalo.errors import RequestError
 from tilehalo.inference.predictor import Answer
-from tilehalo.schema import PredictRequest
-from tilehalo.sphere import Floats
+from tilehalo.request.history import Kept
+from tilehalo.request.schema import PredictRequest
 
 if TYPE_CHECKING:
     from tilehalo.api.http import HttpConnection
@@ -98,7 +98,7 @@ class Item:
 
     def __init__(self, call: Call, index: int, body: bytes, arrived: float) -> None:
         self._call, self._index, self.body, self.arrived = call, index, body, arrived
-        self.kept: Floats | None = None
+        self.kept: Kept | None = None
 
     def read(self) -> PredictRequest | Refusal:
         call = self._call

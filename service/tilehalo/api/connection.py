@@ -5,7 +5,7 @@ from collections import deque
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from tilehalo.sphere import Floats
+from tilehalo.request.history import Kept
 
 if TYPE_CHECKING:
     from tilehalo.api.worker import Worker
@@ -60,7 +60,7 @@ class Connection(Generic[Message]):
     def __init__(self, worker: "Worker") -> None:
         self.worker = worker
         self.body = b""
-        self.kept: Floats | None = None
+        self.kept: Kept | None = None
         self.arrived = self.active = monotonic()
         self.busy = False
         self.blocked = False  # the client is not reading its replies

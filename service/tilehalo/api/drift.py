@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tilehalo.api import metrics
+from tilehalo.geometry.sphere import Floats, distance_deg, resample
 from tilehalo.inference.predictor import Answer
-from tilehalo.sphere import Floats, distance_deg, resample
 from tilehalo.timing import STEP_S
 
 HORIZONS_S = np.array(metrics.HORIZONS_S, float)
@@ -41,7 +41,7 @@ class Drift:
     def promise(self, answer: Answer, coverage: float) -> Promise:
         self.allowance -= 1
         positions_deg, halo_deg = answer.path()
-        last = answer.kept[-1].copy()  # a view would keep its whole batch alive
+        last = answer.kept.poses[-1].copy()  # a view would keep its whole batch alive
         times_s = last[0] + HORIZONS_S
         return Promise(times_s[-1] - ROUNDING_S, times_s, last[1:], positions_deg[STEPS], halo_deg[STEPS], coverage)
 

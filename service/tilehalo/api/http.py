@@ -20,7 +20,7 @@ from tilehalo.api.metrics import ROUTES, SHED
 from tilehalo.api.refusals import GONE, MAX_BATCH_BODY, MAX_BODY, MAX_HEAD, OVERLOADED, Refusal
 from tilehalo.api.stream import Stream
 from tilehalo.inference.predictor import Answer
-from tilehalo.schema import PredictRequest
+from tilehalo.request.schema import PredictRequest
 
 if TYPE_CHECKING:
     from tilehalo.api.worker import Worker

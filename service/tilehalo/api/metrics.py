@@ -20,7 +20,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from tilehalo.api.refusals import OVERLOADED, Refusal
-from tilehalo.sphere import Floats
+from tilehalo.geometry.sphere import Floats
 
 HOT_ROUTES = ("/predict", "/predict/batch", "/stream")
 ROUTES = (*HOT_ROUTES, "/metrics", "/healthz", "/readyz", "/model", "/", "/docs", "/openapi.json", "other")

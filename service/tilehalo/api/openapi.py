@@ -10,7 +10,7 @@ from pydantic.json_schema import models_json_schema
 from tilehalo.api.access import KEYED
 from tilehalo.api.bulk import MAX_REQUESTS
 from tilehalo.api.stream import StreamMessage
-from tilehalo.schema import PredictReply, PredictRequest, Strict
+from tilehalo.request.schema import PredictReply, PredictRequest, Strict
 
 DESCRIPTION = """Where a 360° viewer will look in the next 5 s, how sure that is, and which tiles to fetch.
 

@@ -25,8 +25,8 @@ from tilehalo.api.drift import Promise
 from tilehalo.api.metrics import SHED, STREAMS
 from tilehalo.api.refusals import GONE, MAX_BODY, Refusal
 from tilehalo.inference.predictor import Answer
-from tilehalo.poses import NO_POSES
-from tilehalo.schema import PredictRequest
+from tilehalo.request.history import NEW_STREAM
+from tilehalo.request.schema import PredictRequest
 from tilehalo.store.recordings import Recording
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ class Stream(WSListener, Connection[bytes]):
         Connection.__init__(self, worker)
         self.unframed = 0
         self.most_unframed = 0  # picows' read buffer grows to this, and never shrinks
-        self._poses = NO_POSES
+        self._poses = NEW_STREAM
         self._message: StreamMessage | None = None
         self._fragments: bytearray | None = None
         self._promise: Promise | None = None
@@ -165,7 +165,7 @@ class Stream(WSListener, Connection[bytes]):
         if self.closing:
             return GONE
         self._message = message = StreamMessage.from_json(self.body)
-        self.kept = NO_POSES if message.reset else self._poses
+        self.kept = NEW_STREAM if message.reset else self._poses
         return message
 
     def finish(self, reply: bytes, answer: Answer) -> None:
@@ -177,8 +177,8 @@ class Stream(WSListener, Connection[bytes]):
         if self._promise is not None:
             if message.reset:
                 self._promise = None
-            elif answer.kept[-1, 0] >= self._promise.due_s:
-                worker.drift.check(self._promise, answer.kept)
+            elif answer.kept.poses[-1, 0] >= self._promise.due_s:
+                worker.drift.check(self._promise, answer.kept.poses)
                 self._promise = None
         elif worker.drift.allowance:
             self._promise = worker.drift.promise(answer, message.coverage)

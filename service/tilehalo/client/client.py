@@ -12,8 +12,9 @@ import orjson
 
 from tilehalo.client.ring import MARGIN_DEG, ring
 from tilehalo.errors import RequestError, TilehaloError
-from tilehalo.poses import Refusals, read_histories
-from tilehalo.schema import PredictRequest, Tiles
+from tilehalo.request.history import read_histories
+from tilehalo.request.poses import Refusals
+from tilehalo.request.schema import PredictRequest, Tiles
 from tilehalo.timing import FUTURE
 
 RETRY_S = 1.0

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tilehalo.sphere import Floats, distance_deg, wrap_deg
+from tilehalo.geometry.sphere import Floats, distance_deg, wrap_deg
 
 MARGIN_DEG = 50.0
 FADE_DEG = 60

@@ -1,71 +1,14 @@
 """What turns the graphs' raw outputs into promises: the confidence, the halo and the tile probabilities."""
 
-from typing import Annotated, Any, Self
-
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from tilehalo.sphere import Floats, Ints
+from tilehalo.geometry.sphere import Floats, Ints
+from tilehalo.inference.tile_calibration import TileCalibrator
+from tilehalo.store.calibration import AUDIENCE_GROUPS, COVERAGES, GROUPS, HISTORY_GROUPS, PACE_STEP, Calibration
 from tilehalo.timing import FUTURE, PAST
 
-COVERAGES = np.array([0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.975, 0.99])
-HISTORY_GROUPS = np.array([1, 2, 3, 5, 9, 16, PAST])
-"""The least length of history in each group."""
-AUDIENCE_GROUPS = np.array([0, 1, 3, 10])
-PACE_STEP = 4
-"""The model's own expected error a second ahead stands for the viewer's pace."""
-GROUPS = {"history": len(HISTORY_GROUPS), "audience": len(AUDIENCE_GROUPS), "pace": 3, "doubt": 2}
-"""The ways in which windows are grouped. The halo is calibrated within each group of each."""
 MAX_WIDENING = float(np.log(3))
 """At no confidence, tan(halo / 2) and the mixture's scales are at least three times as large."""
-SEGMENT_STEPS = np.array([1, 2, 3, 5, 10, FUTURE])
-CHANCE_KNOTS = np.linspace(0, 1, 21) ** 1.5
-CHANCE_LEVELS = 1024
-
-
-class Calibration(BaseModel):
-    """The manifest's part: plain numbers, fitted on held-out traces."""
-
-    model_config = ConfigDict(allow_inf_nan=False)
-
-    rate_limit: list[float]
-    """By history group: the summed rate at which confidence is 0.5."""
-    rate_scale: list[Annotated[float, Field(gt=0)]]
-    pace_edges: list[float]
-    doubt_edge: float
-    """The confidence below which lies the least confident tenth of real windows."""
-    quantiles: dict[str, list[list[list[float]]]]
-    """By grouping, (groups, COVERAGES, FUTURE). A window's quantile of the standardised error is their sum."""
-    variance_scale: list[Annotated[float, Field(gt=0)]]
-    tile_chances: list[list[Annotated[float, Field(ge=0, le=1)]]]
-    """(SEGMENT_STEPS, CHANCE_KNOTS): how often a tile is seen in a segment, given its best step's chance."""
-
-    @model_validator(mode="after")
-    def _has_the_shapes(self) -> Self:
-        shapes: list[tuple[Any, tuple[int, ...]]] = [
-            (self.rate_limit, HISTORY_GROUPS.shape),
-            (self.rate_scale, HISTORY_GROUPS.shape),
-            (self.pace_edges, (GROUPS["pace"] - 1,)),
-            (self.variance_scale, (FUTURE,)),
-            (self.tile_chances, (len(SEGMENT_STEPS), len(CHANCE_KNOTS))),
-            *((self.quantiles.get(name), (count, len(COVERAGES), FUTURE)) for name, count in GROUPS.items()),
-        ]
-        if any(np.shape(table) != shape for table, shape in shapes):
-            raise ValueError("a table has the wrong shape")
-        return self
-
-    @classmethod
-    def neutral(cls) -> Self:
-        """Where a fit of the calibration starts."""
-        return cls(
-            rate_limit=[0.0] * len(HISTORY_GROUPS),
-            rate_scale=[1.0] * len(HISTORY_GROUPS),
-            pace_edges=[0.0, 0.0],
-            doubt_edge=0.0,
-            quantiles={name: np.zeros((count, len(COVERAGES), FUTURE)).tolist() for name, count in GROUPS.items()},
-            variance_scale=[1.0] * FUTURE,
-            tile_chances=[CHANCE_KNOTS.tolist()] * len(SEGMENT_STEPS),
-        )
 
 
 _HISTORY_GROUP = HISTORY_GROUPS.searchsorted(np.arange(PAST + 1), "right") - 1
@@ -83,6 +26,7 @@ class Calibrator:
         self._slope = 0.5 / np.array(calibration.rate_scale, np.float32)[_HISTORY_GROUP]
         self._pace_edges, self._doubt_edge = np.array(calibration.pace_edges, np.float32), calibration.doubt_edge
         self.variance_scale = np.array(calibration.variance_scale, np.float32)
+        self.tiles = TileCalibrator(calibration)
 
         summed = np.zeros((len(COVERAGES), FUTURE), np.float32)
         for name in GROUPS:
@@ -91,13 +35,6 @@ class Calibrator:
         rise = np.diff(summed, axis=-2) / np.diff(COVERAGES).astype(np.float32)[:, None]
         # A straight line for each stretch between two coverages.
         self._lines = np.stack([summed[..., :-1, :] - rise * COVERAGES[:-1, None].astype(np.float32), rise], -2)
-
-        levels = np.linspace(0, 1, CHANCE_LEVELS)
-        curves = np.array([np.interp(levels, CHANCE_KNOTS, np.maximum.accumulate(c)) for c in calibration.tile_chances])
-        place = np.interp(np.log(np.arange(FUTURE + 1).clip(1)), np.log(SEGMENT_STEPS), np.arange(len(curves)))
-        blend = np.maximum(1 - abs(place[:, None] - np.arange(len(curves))), 0)
-        self.tile_chances = (blend @ curves).astype(np.float32).round(3)
-        """(steps in a segment, CHANCE_LEVELS)"""
 
     def confidence(self, rate: Floats, length: Ints) -> Floats:
         """A logistic curve in the summed rate, written with tanh, which cannot overflow."""

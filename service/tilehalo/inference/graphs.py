@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-from tilehalo.audience import MEMBERS, STEPS
 from tilehalo.errors import BundleError
+from tilehalo.inference.looks import STEPS
+from tilehalo.store.blocks import MEMBERS
 from tilehalo.timing import FUTURE, PAST
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read at import

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilehalo.inference.calibration import CHANCE_LEVELS, Calibrator
+from tilehalo.geometry.sphere import Floats, Ints
+from tilehalo.geometry.tiles import Span
+from tilehalo.geometry.visibility import TABLES, Grid
 from tilehalo.inference.model import Forecast
-from tilehalo.sphere import Floats, Ints
-from tilehalo.tiles import Span
+from tilehalo.inference.tile_calibration import CHANCE_LEVELS, TileCalibrator
 from tilehalo.timing import FUTURE
-from tilehalo.visibility import TABLES, Grid
 
 CERTAIN = 0.9
 """A tile this likely is fetched even where the others would already reach the coverage."""
@@ -42,7 +42,7 @@ def best_chances(forecast: Forecast, rows: Ints, grid: Grid, spans: Sequence[Seq
     return best.transpose(0, 2, 1).reshape(len(first), -1)
 
 
-def tile_halos(best: Floats, steps: Ints, coverage: Floats, calibrator: Calibrator) -> TileHalos:
+def tile_halos(best: Floats, steps: Ints, coverage: Floats, calibrator: TileCalibrator) -> TileHalos:
     """Calibrate `best_chances` for segments of `steps` steps, and choose the tiles that hold `coverage`."""
     top = CHANCE_LEVELS - 1
     level = np.minimum(best * top + 0.5, top).astype(np.int32)

@@ -8,13 +8,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tilehalo.audience import Looks, no_looks, watching
 from tilehalo.errors import BundleError
-from tilehalo.inference.bundle import GRAPHS, Bundle
-from tilehalo.inference.calibration import Calibration, Calibrator
+from tilehalo.geometry.sphere import Floats, Ints
+from tilehalo.inference.calibration import Calibrator
 from tilehalo.inference.graphs import Device, Graph
-from tilehalo.schema import MAX_SAMPLES
-from tilehalo.sphere import Floats, Ints
+from tilehalo.inference.looks import no_looks, watching
+from tilehalo.request.schema import MAX_SAMPLES
+from tilehalo.store.blocks import Looks
+from tilehalo.store.bundle import GRAPHS, Bundle
+from tilehalo.store.calibration import Calibration
 from tilehalo.timing import FUTURE, PAST
 
 CHUNK = 128

@@ -10,18 +10,20 @@ from typing import Any
 import numpy as np
 import orjson
 
-from tilehalo import audience as audiences
 from tilehalo.errors import RequestError
-from tilehalo.inference.bundle import SHIPPED, Bundle
+from tilehalo.geometry.sphere import Floats
+from tilehalo.inference import segments
 from tilehalo.inference.graphs import Device
+from tilehalo.inference.looks import look_up, no_looks
 from tilehalo.inference.model import CHUNK, Forecast, Model
-from tilehalo.inference.replies import Reply, grid_of, wants_tiles, write_replies
-from tilehalo.poses import NO_POSES, Refusals, read_histories
-from tilehalo.schema import PredictRequest, Video
-from tilehalo.sphere import Floats
+from tilehalo.inference.replies import Reply, write_replies
+from tilehalo.request.history import NEW_STREAM, NO_POSES, Kept, read_histories
+from tilehalo.request.poses import Refusals
+from tilehalo.request.schema import PredictRequest, Video
 from tilehalo.store.audiences import Audiences, Key
+from tilehalo.store.blocks import BLOCK, Looks
+from tilehalo.store.bundle import SHIPPED, Bundle
 from tilehalo.timing import STEP_S
-from tilehalo.visibility import TABLES
 
 
 @dataclass(slots=True)
@@ -30,10 +32,10 @@ class Answer:
     confidence: float
     forecast: Forecast
     row: int
-    kept: Floats
-    """For a stream: rows of time, yaw and pitch in the picture's frame, to pass with its next message."""
+    kept: Kept
+    """For a stream: what to pass with its next message."""
     new: Floats
-    """For a stream: the same for this message's poses alone."""
+    """For a stream: this message's poses, as rows of time, yaw and pitch in the picture's frame."""
 
     def path(self) -> tuple[Floats, Floats]:
         """The positions in the picture's frame, and the halo, whichever fields were asked for."""
@@ -45,7 +47,7 @@ def _tick(video: Video) -> int:
 
 
 def _key(video: Video) -> Key:
-    return video.id, _tick(video) // audiences.BLOCK
+    return video.id, _tick(video) // BLOCK
 
 
 class Predictor:
@@ -92,26 +94,19 @@ class Predictor:
                 results[i] = {"detail": answer.detail} if isinstance(answer, RequestError) else _plain(answer.reply)
         return [results[i] for i in range(len(requests))]
 
-    def preparation(self, request: PredictRequest) -> Callable[[], None] | None:
-        """Slow work that `answer` would otherwise do itself, for a server to run in a thread first."""
-        tiles, video, store = request.tiles, request.video, self.audiences
-        if tiles is None and video is None:
-            return None
-        grid = grid_of(tiles) if tiles is not None and wants_tiles(request) else None
-        key = _key(video) if video is not None else None
-        if (grid is None or grid in TABLES) and (key is None or store is None or store.is_cached(key)):
-            return None
+    def tile_preparation(self, request: PredictRequest) -> Callable[[], object] | None:
+        """Slow arithmetic that `answer` would otherwise do itself, for a server to run in a thread first."""
+        return segments.preparation(request)
 
-        def prepare() -> None:
-            if grid is not None:
-                TABLES[grid]
-            if key is not None and store is not None:
-                store.block(key)
-
-        return prepare
+    def audience_preparation(self, request: PredictRequest) -> Callable[[], object] | None:
+        """The same for reading the request's audience from the disk."""
+        store = self.audiences
+        if request.video is None or store is None or store.is_cached(key := _key(request.video)):
+            return None
+        return lambda: store.block(key)
 
     def answer(
-        self, requests: Sequence[PredictRequest], kept: Sequence[Floats | None] | None = None
+        self, requests: Sequence[PredictRequest], kept: Sequence[Kept | None] | None = None
     ) -> list[Answer | RequestError]:
         """Answer a batch. `kept` holds, for each message of a stream, the poses that came before it."""
         by_format = defaultdict(list)
@@ -130,18 +125,27 @@ class Predictor:
                     pending.append(rest)
         return [results[i] for i in range(len(requests))]
 
-    def _answer_alike(self, requests: list[PredictRequest], kept: list[Floats | None]) -> list[Answer]:
+    def _answer_alike(self, requests: list[PredictRequest], kept: list[Kept | None]) -> list[Answer]:
         history_deg, length, streams = read_histories(requests, kept, requests[0].format)
         coverage = np.array([request.coverage for request in requests], np.float32)
         forecast = self.model.forecast(history_deg, length, coverage, *self._looks(requests))
         replies = write_replies(self.model, self.version, requests, forecast)
-        none = repeat(NO_POSES)
-        answers = list(map(Answer, replies, forecast.confidence.tolist(), repeat(forecast), count(), none, none))
+        answers = list(
+            map(
+                Answer,
+                replies,
+                forecast.confidence.tolist(),
+                repeat(forecast),
+                count(),
+                repeat(NEW_STREAM),
+                repeat(NO_POSES),
+            )
+        )
         for row, poses in streams.items():
             answers[row].kept, answers[row].new = poses
         return answers
 
-    def _looks(self, requests: list[PredictRequest]) -> tuple[list[int], audiences.Looks | None]:
+    def _looks(self, requests: list[PredictRequest]) -> tuple[list[int], Looks | None]:
         if self.audiences is None:
             return [], None
         found = {
@@ -149,9 +153,9 @@ class Predictor:
             for row, request in enumerate(requests)
             if (video := request.video) is not None and (block := self.audiences.block(_key(video))) is not None
         }
-        looks = audiences.no_looks(len(found))
+        looks = no_looks(len(found))
         for out, (video, block) in zip(looks, found.values(), strict=True):
-            audiences.look_up(block, _tick(video), video.rate, out)
+            look_up(block, _tick(video), video.rate, out)
         return list(found), looks
 
 

@@ -1,35 +1,20 @@
 """From a batch's forecast to the fields of its replies, rounded so that they are short to write."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tilehalo.formats import NOTATIONS
-from tilehalo.inference.halo import best_chances, tile_halos
+from tilehalo.geometry.sphere import Floats, wrap_deg
 from tilehalo.inference.model import Forecast, Model
-from tilehalo.schema import PredictRequest, Tiles
-from tilehalo.sphere import Floats, wrap_deg
-from tilehalo.tiles import segments
+from tilehalo.inference.segments import add_tiles
+from tilehalo.request.formats import NOTATIONS
+from tilehalo.request.schema import PredictRequest
 from tilehalo.timing import STEP_S
-from tilehalo.visibility import Grid
 
 Reply = dict[str, Any]
 """Its lists of numbers are NumPy arrays."""
-
-_TILES_AT_ONCE = 1 << 13
-
-
-def grid_of(tiles: Tiles) -> Grid:
-    """The viewport counts to the nearest degree, so that players that differ by less share a table."""
-    return Grid(tiles.columns, tiles.rows, round(tiles.fov_deg[0]), round(tiles.fov_deg[1]))
-
-
-def wants_tiles(request: PredictRequest) -> bool:
-    fields = request.fields
-    return request.tiles is not None and (fields is None or "tiles" in fields or "tiles.halo" in fields)
 
 
 def _rounded(values: Floats, decimals: int) -> Floats:
@@ -73,51 +58,19 @@ def write_replies(model: Model, version: str, requests: Sequence[PredictRequest]
             strict=True,
         )
     ]
-    grids, sampled, trimmed = defaultdict(list), [], []
+    add_tiles(model, requests, forecast, replies)
+    sampled, trimmed = [], []
     for row, request in enumerate(requests):
-        if request.tiles is not None and wants_tiles(request):
-            grids[grid_of(request.tiles)].append((row, request.tiles))
         if request.samples:
             sampled.append(row)
         if request.fields is not None:
             trimmed.append((row, request.fields))
-    for grid, rows in grids.items():
-        at_once = _TILES_AT_ONCE // (grid.columns * grid.rows)
-        for first in range(0, len(rows), at_once):
-            _add_tiles(model, requests, forecast, grid, rows[first : first + at_once], replies)
     if sampled:
         _add_samples(model, requests, forecast, sampled, replies)
     for row, fields in trimmed:
-        reply, names = replies[row], ["tiles" if field == "tiles.halo" else field for field in fields]
+        reply, names = replies[row], [field.partition(".")[0] for field in fields]
         replies[row] = {name: reply[name] for name in names if name in reply}
     return replies
-
-
-def _add_tiles(
-    model: Model,
-    requests: Sequence[PredictRequest],
-    forecast: Forecast,
-    grid: Grid,
-    asked: list[tuple[int, Tiles]],
-    replies: list[Reply],
-) -> None:
-    rows = [row for row, _ in asked]
-    spans = [segments(tiles.segment_s, tiles.start_s) for _, tiles in asked]
-    steps = np.array([span.last - span.first for own in spans for span in own])
-    coverage = np.array([requests[row].coverage for row, own in zip(rows, spans, strict=True) for _ in own])
-    halos = tile_halos(best_chances(forecast, np.array(rows), grid, spans), steps, coverage, model.calibrator)
-    results = zip(halos.probability, halos.order, halos.size.tolist(), strict=True)
-    for row, own in zip(rows, spans, strict=True):
-        fields = requests[row].fields
-        whole = fields is None or "tiles" in fields
-        written = replies[row]["tiles"] = []
-        for span, (probability, order, count) in zip(own, results, strict=False):
-            segment: Reply = {"start_s": span.start_s, "end_s": span.end_s, "halo": order[:count]}
-            if whole:
-                segment["probability"] = probability
-            if span.partial:
-                segment["partial"] = True
-            written.append(segment)
 
 
 def sample_variance(paths_deg: Floats) -> Floats:

@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tilehalo.audience import MEMBERS, WIDTH, Block, block_numbers, gather
 from tilehalo.cache import Cache
 from tilehalo.errors import TilehaloError
 from tilehalo.files import write_atomically
+from tilehalo.store.blocks import MEMBERS, WIDTH, Block, block_numbers, gather
 
 if TYPE_CHECKING:
     from tilehalo.traces import Trace

@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from tilehalo.errors import TilehaloError
 from tilehalo.files import sync, write_atomically
-from tilehalo.inference.bundle import Bundle
+from tilehalo.store.bundle import Bundle
 
 FORMAT = 1
 SHIPPED_VERSION = "shipped"

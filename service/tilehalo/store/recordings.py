@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from tilehalo.errors import TilehaloError
-from tilehalo.schema import Video
-from tilehalo.sphere import Floats
+from tilehalo.geometry.sphere import Floats
+from tilehalo.request.schema import Video
 from tilehalo.timing import MAX_GAP_S
 from tilehalo.traces import write_rows
 

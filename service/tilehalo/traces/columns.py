@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tilehalo.errors import TraceError
-from tilehalo.schema import MAX_VIDEO_ID
-from tilehalo.sphere import Floats
+from tilehalo.geometry.sphere import Floats
+from tilehalo.request.schema import MAX_VIDEO_ID
 from tilehalo.traces.numbers import Numbers, shown
 from tilehalo.traces.rows import Locate, Rows, Viewing
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from tilehalo.errors import TraceError
 from tilehalo.files import write_atomically
-from tilehalo.sphere import Floats
+from tilehalo.geometry.sphere import Floats
 from tilehalo.timing import STEP_S
 from tilehalo.traces.grid import to_traces
 from tilehalo.traces.rows import Rows, Viewing, check_span, check_values, in_time_order

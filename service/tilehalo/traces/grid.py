@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tilehalo.sphere import Ints, resample, wrap_deg
+from tilehalo.geometry.sphere import Ints, resample, wrap_deg
 from tilehalo.timing import STEP_S
 from tilehalo.traces.rows import SLACK_S, Rows
 from tilehalo.traces.trace import Trace

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tilehalo.errors import TraceError
-from tilehalo.sphere import Floats
+from tilehalo.geometry.sphere import Floats
 from tilehalo.traces.rows import Locate
 
 NUMBER = r"^[-+−]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?$"

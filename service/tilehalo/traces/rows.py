@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilehalo.errors import TraceError
-from tilehalo.schema import MAX_TIME_S
-from tilehalo.sphere import Floats, Ints
+from tilehalo.geometry.sphere import Floats, Ints
+from tilehalo.request.schema import MAX_TIME_S
 from tilehalo.timing import MAX_GAP_S
 
 MAX_SPAN_S = 24 * 3600

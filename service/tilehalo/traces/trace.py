@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tilehalo.sphere import Floats
+from tilehalo.geometry.sphere import Floats
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 import numpy as np
 
 from tests.service.api.wire import ask, stream
-from tilehalo.sphere import distance_deg
+from tilehalo.geometry.sphere import distance_deg
 
 
 def live(server):

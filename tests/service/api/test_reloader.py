@@ -10,7 +10,7 @@ import pytest
 
 from tests.server import serve, until
 from tests.service.api.wire import PLAIN, Wire, ask, call, get, post, predictor, stream, tuned
-from tilehalo.inference.bundle import SHIPPED
+from tilehalo.store.bundle import SHIPPED
 from tilehalo.store.models import ModelStore
 
 

@@ -8,7 +8,7 @@ from websockets.exceptions import ConnectionClosed
 
 from tests.server import COMMAND, PATIENCE_S, environment, serve, until
 from tests.service.api.wire import PLAIN, SLOW, Wire, ask, call, get, post, serve_misbehaving, stream, wires
-from tilehalo.inference.bundle import SHIPPED
+from tilehalo.store.bundle import SHIPPED
 
 
 def failure(*arguments):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tilehalo.client.ring import MARGIN_DEG, ring, tile_centres
-from tilehalo.tiles import in_view
+from tilehalo.geometry.tiles import in_view
 
 VIEWS = np.r_[
     np.random.default_rng(0).uniform([-180, -90], [180, 90], (60, 2)), [[180, 0], [-180, 0], [7, 90], [7, -90]]

@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 
 from tests.rays import cast
-from tilehalo.inference.calibration import Calibration, Calibrator
+from tilehalo.inference.calibration import Calibrator
 from tilehalo.inference.halo import tile_halos
+from tilehalo.store.calibration import Calibration
 
 
 def halo(chances, coverage):
     _, order, count = tile_halos(
-        np.float32([chances]), np.array([5]), np.array([coverage]), Calibrator(Calibration.neutral())
+        np.float32([chances]), np.array([5]), np.array([coverage]), Calibrator(Calibration.neutral()).tiles
     )
     return order[0, : count[0]].tolist()
 

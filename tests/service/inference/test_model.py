@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from tilehalo.errors import BundleError
-from tilehalo.inference.bundle import SHIPPED, Bundle
 from tilehalo.inference.calibration import MAX_WIDENING
 from tilehalo.inference.graphs import Graph
 from tilehalo.inference.model import Model
+from tilehalo.store.bundle import SHIPPED, Bundle
 
 STEP = np.arange(31)[:, None]
 FAULTS = {

@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tilehalo.errors import RequestError
-from tilehalo.formats import NOTATIONS
-from tilehalo.schema import PredictReply, PredictRequest
-from tilehalo.sphere import distance_deg
+from tilehalo.geometry.sphere import distance_deg
+from tilehalo.request.formats import NOTATIONS
+from tilehalo.request.schema import PredictReply, PredictRequest
 
 TILES = {"columns": 12, "rows": 6}
 
@@ -104,5 +104,5 @@ def test_tuples_and_numpy_values_are_taken(predictor):
 
 def test_a_new_grid_is_prepared_once(predictor):
     request = PredictRequest.from_python({"history": [[0, 0]], "tiles": {"columns": 3, "rows": 2, "fov_deg": [41, 43]}})
-    predictor.preparation(request)()
-    assert predictor.preparation(request) is None
+    predictor.tile_preparation(request)()
+    assert predictor.tile_preparation(request) is None

@@ -10,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tilehalo.errors import BundleError
-from tilehalo.inference.bundle import SHIPPED, Bundle
+from tilehalo.store.bundle import SHIPPED, Bundle
 from tilehalo.store.models import ModelStore, StoreError
 
 KILLED_AT_A_SYNC = """
 import itertools, os, pathlib, sys
-from tilehalo.inference.bundle import SHIPPED
+from tilehalo.store.bundle import SHIPPED
 from tilehalo.store.models import ModelStore
 
 for fatal in itertools.count():

@@ -6,7 +6,7 @@ import pytest
 
 from tests.server import serve, until
 from tests.service.api.wire import PLAIN, ask, call, stream, tuned
-from tilehalo.schema import Video
+from tilehalo.request.schema import Video
 from tilehalo.store import recordings
 from tilehalo.store.audiences import add_traces, block_path
 from tilehalo.store.recordings import Recorder, Recording
@@ -146,7 +146,7 @@ def test_the_first_write_imports_nothing(tmp_path):
     """An import holds the GIL for up to a second, during which the worker would shed requests."""
     program = f"""
 import sys, pathlib, numpy
-from tilehalo.schema import Video
+from tilehalo.request.schema import Video
 from tilehalo.store.recordings import Recorder, Recording
 recorder = Recorder(pathlib.Path({str(tmp_path)!r}), 10**6)
 Recording(recorder).add(Video(id="film", time_s=1.0), numpy.array([[0, 0, 0], [0.2, 1, 0]]), False)

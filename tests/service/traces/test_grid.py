@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tilehalo.sphere import distance_deg, resample
+from tilehalo.geometry.sphere import distance_deg, resample
 from tilehalo.traces import grid
 from tilehalo.traces.rows import Rows, Viewing
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation, Slerp
 
 from tilehalo.errors import TraceError
-from tilehalo.sphere import distance_deg, to_angles, to_direction
+from tilehalo.geometry.sphere import distance_deg, to_angles, to_direction
 from tilehalo.traces import read_traces
 from tilehalo_training.data.importers import import_traces
 

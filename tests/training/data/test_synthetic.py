@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tilehalo.errors import TraceError
-from tilehalo.sphere import distance_deg
+from tilehalo.geometry.sphere import distance_deg
 from tilehalo_training.data.synthetic import HARD_SHIFTS, NAMES, SIMPLE_SHIFTS, hard, simple, synthesise, turn
 
 CORNERS_DEG = np.array([[-22.5, 30], [0, 45], [22.5, 30]])

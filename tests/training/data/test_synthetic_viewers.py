@@ -1,6 +1,6 @@
 import numpy as np
 
-from tilehalo.sphere import distance_deg
+from tilehalo.geometry.sphere import distance_deg
 from tilehalo_training.data.synthetic_viewers import viewers
 
 TRACES = viewers(videos=10, viewers=20, seconds=40)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tilehalo.audience import NOW, watching
-from tilehalo.sphere import distance_deg, to_angles
+from tilehalo.geometry.sphere import distance_deg, to_angles
+from tilehalo.inference.looks import NOW, watching
 from tilehalo.traces import Trace
 from tilehalo_training.data import windows as module
 from tilehalo_training.data.windows import Windows

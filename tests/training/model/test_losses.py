@@ -3,8 +3,8 @@ import pytest
 import tensorflow as tf
 from scipy.stats import logistic
 
-from tilehalo.mixture import OFFSET_UNIT_DEG, SCALE_UNIT_DEG
-from tilehalo.sphere import distance_deg
+from tilehalo.geometry.mixture import OFFSET_UNIT_DEG, SCALE_UNIT_DEG
+from tilehalo.geometry.sphere import distance_deg
 from tilehalo_training.model import losses
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilehalo.errors import TraceError
-from tilehalo.sphere import Floats, Ints, to_angles
+from tilehalo.geometry.sphere import Floats, Ints, to_angles
 from tilehalo.traces import Trace, read_traces
 from tilehalo.traces.files import visible_files
 from tilehalo.traces.grid import to_traces

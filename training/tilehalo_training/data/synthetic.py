@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tilehalo.errors import TraceError
-from tilehalo.sphere import Floats, distance_deg, slerp, to_angles, to_direction
+from tilehalo.geometry.sphere import Floats, distance_deg, slerp, to_angles, to_direction
 from tilehalo.traces import Trace
 from tilehalo_training.data.synthetic_viewers import viewers
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tilehalo.errors import TraceError
-from tilehalo.sphere import Floats, wrap_deg
+from tilehalo.geometry.sphere import Floats, wrap_deg
 from tilehalo.timing import STEP_S
 from tilehalo.traces import Trace
 from tilehalo.traces.rows import MAX_SPAN_S

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilehalo import audience
-from tilehalo.audience import MEMBERS, Looks
 from tilehalo.errors import TraceError
-from tilehalo.sphere import Floats, Ints, distance_deg
+from tilehalo.geometry.sphere import Floats, Ints, distance_deg
+from tilehalo.inference.looks import look_up, no_looks, watching
+from tilehalo.store.blocks import BLOCK, MEMBERS, Audience, Looks, gather, viewer_hash
 from tilehalo.timing import FUTURE, PAST, STEP_S
 from tilehalo.traces import Trace
 from tilehalo_training.data.corpus import group
@@ -103,24 +103,24 @@ class Windows:
         length = np.minimum(length, now + 1)
         steps = np.maximum(np.arange(1 - PAST, FUTURE + 1), 1 - length[:, None])
         angles_deg = self._angles_deg.take((self._rows[trace] + now)[:, None] + steps, axis=0)
-        looks = audience.no_looks(0) if looks is None else looks
+        looks = no_looks(0) if looks is None else looks
         return Batch(angles_deg[:, :PAST], length, angles_deg[:, PAST:], looks, self._emphasis[self._source[trace]])
 
     @cached_property
-    def _audiences(self) -> list[tuple[audience.Audience, int, int]]:
-        by_video = {video: audience.gather(own) for video, own in group(self._viewers, lambda t: t.video).items()}
-        return [(by_video.get(t.video, {}), t.start, audience.viewer_hash(t.viewer)) for t in self.traces]
+    def _audiences(self) -> list[tuple[Audience, int, int]]:
+        by_video = {video: gather(own) for video, own in group(self._viewers, lambda t: t.video).items()}
+        return [(by_video.get(t.video, {}), t.start, viewer_hash(t.viewer)) for t in self.traces]
 
     def looks(self, moments: Ints, rng: np.random.Generator, most: int | Ints = MEMBERS) -> Looks:
         """The audience at each moment, thinned at random to `most` members."""
-        looks = audience.no_looks(len(moments))
+        looks = no_looks(len(moments))
         others = np.zeros((len(moments), MEMBERS), bool)
         for row, (trace, now) in enumerate(zip(*(part.tolist() for part in self.locate(moments)), strict=True)):
             members, start, viewer = self._audiences[trace]
-            if (block := members.get((start + now) // audience.BLOCK)) is not None:
-                audience.look_up(block, start + now, 1.0, looks[row])
+            if (block := members.get((start + now) // BLOCK)) is not None:
+                look_up(block, start + now, 1.0, looks[row])
                 others[row, : len(block.viewers)] = block.viewers != viewer
-        others &= audience.watching(looks)
+        others &= watching(looks)
         rank = np.where(others, rng.random(others.shape), 2).argsort(1).argsort(1)
         looks *= (others & (rank < np.reshape(most, (-1, 1))))[:, None, None]
         return looks

@@ -4,7 +4,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tilehalo.audience import FUTURE_STEPS, MEMBERS, NOW, PAST_STEPS, STEPS, UNIT
+from tilehalo.inference.looks import FUTURE_STEPS, NOW, PAST_STEPS, STEPS
+from tilehalo.store.blocks import MEMBERS, UNIT
 from tilehalo.timing import FUTURE, PAST
 from tilehalo_training.model.features import FOLD, RADIAN
 

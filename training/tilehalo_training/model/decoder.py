@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tilehalo.mixture import OFFSET_UNIT_DEG, SCALE_UNIT_DEG
+from tilehalo.geometry.mixture import OFFSET_UNIT_DEG, SCALE_UNIT_DEG
 from tilehalo.timing import FUTURE
 from tilehalo_training.model.attention import SECONDS, SUMMARY
 from tilehalo_training.model.encoder import lstm, to_picture
@@ -35,7 +35,7 @@ class Prediction(NamedTuple):
     spread: tf.Tensor
     """(batch, FUTURE): the scale of the same."""
     mixture: tf.Tensor
-    """(batch, FUTURE, 5 * components), raw: see `tilehalo.mixture`."""
+    """(batch, FUTURE, 5 * components), raw: see `tilehalo.geometry.mixture`."""
 
 
 def _swell(raw: tf.Tensor) -> tf.Tensor:

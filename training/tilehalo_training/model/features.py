@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tilehalo.sphere import Floats
+from tilehalo.geometry.sphere import Floats
 from tilehalo.timing import PAST
 
 # Yaws are subtracted in a matrix product, which a GPU would otherwise round to ten bits.

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tilehalo.sphere import Floats
+from tilehalo.geometry.sphere import Floats
 
 
 class Posterior(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tilehalo import mixture as units
+from tilehalo.geometry import mixture as units
 from tilehalo_training.model.features import RADIAN, wrap_deg
 
 # The quantiles of the error that the halo's head learns, and about where each lies in units of its spread.
@@ -37,7 +37,7 @@ def _log_logistic(offset_deg: tf.Tensor, log_scale: tf.Tensor) -> tf.Tensor:
 
 
 def mixture_nll(offset_deg: tf.Tensor, mixture: tf.Tensor) -> tf.Tensor:
-    """Of the true offsets from the last pose, under the distribution that `tilehalo.mixture` describes."""
+    """Of the true offsets from the last pose, under the distribution that `tilehalo.geometry.mixture` describes."""
     logits, yaw, pitch, *raw_scales = tf.split(tf.transpose(mixture, [2, 0, 1]), 5)  # each (components, batch, FUTURE)
     low, high = np.log([units.MIN_SCALE_DEG, units.MAX_SCALE_DEG])
     raw_scales = [raw + np.log(units.SCALE_UNIT_DEG) for raw in raw_scales]

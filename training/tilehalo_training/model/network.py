@@ -3,7 +3,7 @@
 import keras
 import tensorflow as tf
 
-from tilehalo.audience import no_looks
+from tilehalo.inference.looks import no_looks
 from tilehalo.timing import PAST
 from tilehalo_training.data.windows import Batch
 from tilehalo_training.model import losses

@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 from scipy.special import entr
 from sklearn.metrics import jaccard_score
 
-from tilehalo.sphere import Floats, Ints
+from tilehalo.geometry.sphere import Floats, Ints
 from tilehalo.timing import FUTURE
 from tilehalo_training.data.corpus import carve
 from tilehalo_training.data.windows import Batch, Windows
-from tilehalo_training.evaluate import settled
+from tilehalo_training.evaluation.evaluate import settled
 from tilehalo_training.model.network import Network
 from tilehalo_training.optimise import optimise, tensors
 from tilehalo_training.presets import Preset

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 from sklearn.metrics import pairwise_distances
 
-from tilehalo.sphere import Floats
+from tilehalo.geometry.sphere import Floats
 from tilehalo_training.presets import Preset
 from tilehalo_training.study import synthetic
 from tilehalo_training.study.detection import Encoding, auroc, detect, encode

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.stats import rankdata
 
+from tilehalo.geometry.sphere import Floats
 from tilehalo.inference.model import CHUNK, Model
-from tilehalo.sphere import Floats
 from tilehalo.traces import Trace
-from tilehalo_training.evaluate import settled
+from tilehalo_training.evaluation.evaluate import settled
 from tilehalo_training.study.lab import Figures, Lab
 
 RATES = {"h": (1, 0), "c": (0, 1), "h+c": (1, 1)}

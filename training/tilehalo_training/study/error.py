@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.figure import Figure
 
-from tilehalo.sphere import Floats, distance_deg
+from tilehalo.geometry.sphere import Floats, distance_deg
 from tilehalo.timing import FUTURE
-from tilehalo_training.evaluate import ratio
-from tilehalo_training.report import AHEAD_S
+from tilehalo_training.evaluation.evaluate import ratio
+from tilehalo_training.evaluation.report import AHEAD_S
+from tilehalo_training.evaluation.trial import Trial
 from tilehalo_training.study.lab import Figures, Lab
-from tilehalo_training.trial import Trial
 
 DRAWS = (1, 2, 5)
 THINNING = 7

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from tilehalo.errors import TraceError
-from tilehalo.inference.bundle import Bundle
 from tilehalo.inference.model import Model
+from tilehalo.store.bundle import Bundle
 from tilehalo.traces import Trace
 from tilehalo_training.data.corpus import group, long_enough
 from tilehalo_training.data.splits import SPLITS
-from tilehalo_training.evaluate import settled
+from tilehalo_training.evaluation.evaluate import settled
+from tilehalo_training.evaluation.trial import Trial, run_trial
 from tilehalo_training.presets import Preset
 from tilehalo_training.provenance import fingerprints
 from tilehalo_training.study.sizes import Size
-from tilehalo_training.trial import Trial, run_trial
 
 Figures = dict[str, Any]
 """A study's results: nested dictionaries of numbers and arrays."""

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.figure import Figure
 
-from tilehalo.sphere import Floats
+from tilehalo.geometry.sphere import Floats
 from tilehalo.timing import FUTURE
-from tilehalo_training.evaluate import spearman
+from tilehalo_training.evaluation.evaluate import spearman
+from tilehalo_training.evaluation.trial import Trial
 from tilehalo_training.presets import Preset
 from tilehalo_training.study.lab import OTHER, Figures, Lab
-from tilehalo_training.trial import Trial
 
 KEPT = np.linspace(0.1, 1, 10)
 PROMISED = np.linspace(0.05, 0.95, 19)

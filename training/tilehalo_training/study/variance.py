@@ -3,11 +3,11 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from tilehalo.sphere import Floats, Ints, distance_deg
+from tilehalo.geometry.sphere import Floats, Ints, distance_deg
 from tilehalo.timing import FUTURE, STEP_S
-from tilehalo_training.evaluate import ratio, settled, spearman, uncertainty_figures
+from tilehalo_training.evaluation.evaluate import ratio, settled, spearman, uncertainty_figures
+from tilehalo_training.evaluation.trial import Trial
 from tilehalo_training.study.lab import Figures, Lab
-from tilehalo_training.trial import Trial
 
 LAST_GOOD_STEP = 16
 """The thesis's variance stops following the error after this step."""

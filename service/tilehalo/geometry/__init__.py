@@ -1,0 +1,1 @@
+"""The sphere, projections, tiles and visibility: NumPy, with no I/O."""

@@ -1,0 +1,1 @@
+"""The schema, the formats of a pose, and histories on the model's clock."""

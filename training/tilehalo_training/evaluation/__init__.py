@@ -1,0 +1,1 @@
+"""Figures of an exported bundle, measured through the service's own model."""
