@@ -2,10 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
+from tilehalo.errors import RequestError
+
 if TYPE_CHECKING:
     from tilehalo.inference.predictor import Predictor
 
-__all__ = ["Predictor"]
+__all__ = ["Predictor", "RequestError"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
-"""Writes that a crash or a full disk cannot leave half done."""
+"""Writes that a crash, a full disk or another writer cannot leave half done."""
 
+import fcntl
 import os
 import uuid
 from collections.abc import Iterator
@@ -32,3 +33,14 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, data: bytes) -> None:
     with replacing(path) as draft:
         draft.write_bytes(data)
+
+
+@contextmanager
+def locked(path: Path, wait: bool = True) -> Iterator[None]:
+    """Hold the lock file `path` against other threads and processes. The kernel frees it when its holder dies.
+
+    Without `wait`, a lock that is held raises BlockingIOError.
+    """
+    with path.open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield

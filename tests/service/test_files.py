@@ -1,6 +1,6 @@
 import pytest
 
-from tilehalo.files import replacing, write_atomically
+from tilehalo.files import locked, replacing, write_atomically
 
 
 def test_a_failed_write_leaves_the_old_content_and_no_draft(tmp_path):
@@ -13,3 +13,10 @@ def test_a_failed_write_leaves_the_old_content_and_no_draft(tmp_path):
     with pytest.raises(OSError, match="full"):
         write_half()
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def test_a_lock_has_one_holder_at_a_time(tmp_path):
+    with locked(tmp_path / ".lock"), pytest.raises(BlockingIOError), locked(tmp_path / ".lock", wait=False):
+        pass
+    with locked(tmp_path / ".lock", wait=False):
+        pass

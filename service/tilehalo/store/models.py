@@ -4,17 +4,16 @@ DIR/1/  DIR/2/ …   bundles; each appears whole, by a rename
 DIR/current.json   replaced atomically
 """
 
-import fcntl
 import re
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
 from tilehalo.errors import TilehaloError
-from tilehalo.files import sync, write_atomically
+from tilehalo.files import locked, sync, write_atomically
 from tilehalo.store.bundle import Bundle
 
 FORMAT = 1
@@ -149,13 +148,10 @@ class ModelStore:
     def _issued(self, pointer: Pointer) -> int:
         return max([pointer.issued, *map(int, self.versions())])
 
-    @contextmanager
-    def _locked(self, name: str) -> Iterator[None]:
+    def _locked(self, name: str) -> AbstractContextManager[None]:
         if not self.directory.is_dir():
             raise StoreError(f"{self.directory}: no such model store")
-        with (self.directory / f".{name}.lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # the kernel frees it when its holder dies
-            yield
+        return locked(self.directory / f".{name}.lock")
 
 
 def _copy(bundle: Path, draft: Path) -> None:
