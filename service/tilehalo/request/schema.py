@@ -2,14 +2,18 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from tilehalo.errors import RequestError
+from tilehalo.geometry.projections import Layout, Projection
+from tilehalo.geometry.tiles import Span, segments
 
 MAX_POSES = 4096
 MAX_SAMPLES = 50
 MAX_VIDEO_ID = 256
 MAX_VIEWER = 256
+MAX_FACE_CUTS = 16
+"""The most columns and rows on each face of a cube."""
 MAX_COLONS = 1000
 """Room for every field, and for a video id made of nothing else."""
 MAX_TIME_S = 1e13
@@ -27,6 +31,7 @@ ReplyField = Literal[
     "halo_deg",
     "tiles",
     "tiles.halo",
+    "tiles.share",
     "audience",
     "trajectories",
     "sample_variance",
@@ -34,6 +39,14 @@ ReplyField = Literal[
 Pose = Annotated[list[float], Field(min_length=2, max_length=4, fail_fast=True)]
 Time = Annotated[float, Field(ge=-MAX_TIME_S, le=MAX_TIME_S)]
 ViewDeg = Annotated[float, Field(ge=10, le=170)]
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+WHOLE = BeforeValidator(_whole)
+"""For every integer field: JSON has one kind of number, and many languages write 12 as 12.0."""
 
 
 class Strict(BaseModel):
@@ -62,10 +75,15 @@ class Strict(BaseModel):
 
 
 class Tiles(Strict):
-    """A whole-sphere equirectangular grid, a level viewport, and how the next 5 s are cut into segments."""
+    """A grid over the whole sphere, a level viewport, and how the next 5 s are cut into segments."""
 
-    columns: int = Field(ge=1, le=64)
-    rows: int = Field(ge=1, le=32)
+    columns: Annotated[int, Field(ge=1, le=64), WHOLE]
+    rows: Annotated[int, Field(ge=1, le=32), WHOLE]
+    projection: Projection = Field(
+        "equirect",
+        description=f"With `cubemap` or `eac`, `columns` and `rows` cut each face, and are at most {MAX_FACE_CUTS}. "
+        "Faces come in the order right, left, up, down, front, back.",
+    )
     fov_deg: list[ViewDeg] = Field(
         default_factory=lambda: [100.0, 90.0],
         min_length=2,
@@ -74,6 +92,24 @@ class Tiles(Strict):
     )
     segment_s: float = Field(1.0, ge=0.2, le=5)
     start_s: float = Field(0.0, ge=0, lt=5, description="How long from now the first segment begins.")
+    segments: Annotated[int, Field(ge=1), WHOLE] | None = Field(
+        None, description="The most segments to answer; all, to 5 s, unless given."
+    )
+
+    @model_validator(mode="after")
+    def _fits_a_face(self) -> Self:
+        if self.projection != "equirect" and max(self.columns, self.rows) > MAX_FACE_CUTS:
+            raise ValueError(f"columns and rows cut each face of the cube, and can be at most {MAX_FACE_CUTS}")
+        return self
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.columns, self.rows, self.projection)
+
+    @property
+    def spans(self) -> tuple[Span, ...]:
+        """The segments to answer."""
+        return segments(self.segment_s, self.start_s, self.segments)
 
 
 class Video(Strict):
@@ -87,7 +123,12 @@ class Video(Strict):
 class PredictRequest(Strict):
     """A viewer's recent head poses, and what to say about the next 5 s."""
 
-    history: list[Pose] = Field(min_length=1, max_length=MAX_POSES, fail_fast=True, description="Poses, oldest first.")
+    history: list[Pose] = Field(
+        min_length=1,
+        max_length=MAX_POSES,
+        fail_fast=True,
+        description="Poses, oldest first. All of them inform the answer.",
+    )
     times_s: Annotated[list[Time], Field(min_length=1, max_length=MAX_POSES, fail_fast=True)] | None = Field(
         None, description="Each pose's time in real seconds, from any origin. Without it, poses are 0.2 s apart."
     )
@@ -99,9 +140,13 @@ class PredictRequest(Strict):
     viewer: str | None = Field(
         None, min_length=1, max_length=MAX_VIEWER, description="The client's own opaque name for this viewer."
     )
-    samples: int = Field(0, ge=0, le=MAX_SAMPLES, description="Trajectories to decode from draws of the latents.")
+    samples: Annotated[int, Field(ge=0, le=MAX_SAMPLES), WHOLE] = Field(
+        0, description="How many alternative futures to give as `trajectories`."
+    )
     fields: Annotated[list[ReplyField], Field(min_length=1, max_length=32, fail_fast=True)] | None = Field(
-        None, description="The reply fields wanted; all unless given. `tiles.halo` is `tiles` without probabilities."
+        None,
+        description="The reply fields wanted; all but `tiles.share` unless given. "
+        "`tiles` gives each segment its `probability` and `halo`, `tiles.halo` the halo, `tiles.share` its `share`.",
     )
 
 
@@ -120,7 +165,10 @@ class Segment(BaseModel):
     probability: list[float] | None = Field(
         None, description="For each tile, row by row from the top left, the chance that it is in view at some step."
     )
-    halo: list[int] = Field(description="The tiles to fetch, likeliest first.")
+    share: list[float] | None = Field(
+        None, description="For each tile, the expected share of the viewport's pixels that fall in it. They sum to 1."
+    )
+    halo: list[int] | None = Field(None, description="The tiles to fetch, likeliest first.")
     partial: bool = Field(False, description="Present when the segment ran past 5 s and was cut there.")
 
 
