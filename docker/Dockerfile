@@ -1,7 +1,7 @@
 # Three images, built from the repository's root:
-#   docker build -f docker/Dockerfile --target serve -t tilehalo:0.1.0 .
-#   docker build -f docker/Dockerfile --target cuda -t tilehalo-cuda:0.1.0 .
-#   docker build -f docker/Dockerfile --target train -t tilehalo-train:0.1.0 .
+#   docker build -f docker/Dockerfile --target serve -t tilehalo:0.2.0 .
+#   docker build -f docker/Dockerfile --target cuda -t tilehalo-cuda:0.2.0 .
+#   docker build -f docker/Dockerfile --target train -t tilehalo-train:0.2.0 .
 
 FROM python:3.11-slim-bookworm AS source
 WORKDIR /app

@@ -1,5 +1,6 @@
 # Two replicas behind nginx, with Prometheus and Grafana. Every port is published on loopback only.
 #   GRAFANA_PASSWORD=… docker compose -f docker/compose.yaml up --build
+# TILEHALO_LEARN=true and TILEHALO_RECORD=/data/recordings pass through from the shell. Both store head motion.
 name: tilehalo
 
 x-confined: &confined
@@ -15,14 +16,22 @@ x-replica: &replica
   environment:
     TILEHALO_MODELS: /data/models
     TILEHALO_AUDIENCE: /data/audience
-  volumes: ["data:/data"]
+    TILEHALO_LEARN:
+    TILEHALO_RECORD:
   cpus: 1
   mem_limit: 1g
   stop_grace_period: 30s
 
 services:
-  tilehalo-a: *replica
-  tilehalo-b: *replica
+  tilehalo-a:
+    <<: *replica
+    volumes: ["data:/data"]
+
+  # Docker fills an empty volume from the image, and two containers that do so at once can fail (moby/moby#43068).
+  tilehalo-b:
+    <<: *replica
+    volumes: ["data:/data:nocopy"]
+    depends_on: [tilehalo-a]
 
   nginx:
     <<: *confined
@@ -59,7 +68,7 @@ services:
       - ./grafana/dashboards:/etc/grafana/dashboards:ro
       - grafana:/var/lib/grafana
 
-  # Started only by name: docker compose run --rm train fit …
+  # Started only by name: docker compose run --rm train retrain …
   train:
     <<: *confined
     profiles: [train]

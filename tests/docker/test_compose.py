@@ -31,3 +31,17 @@ def test_what_is_mounted_or_built_exists():
             assert (DOCKER / source).exists() if source.startswith(".") else source in COMPOSE["volumes"]
         if build := service.get("build"):
             assert f" AS {build['target']}\n" in (DOCKER / build["context"] / build["dockerfile"]).read_text()
+
+
+def test_one_container_fills_the_empty_volume_and_the_others_wait_for_it():
+    started = {name: service for name, service in SERVICES.items() if "profiles" not in service}
+    mounts = {name: volume for name, s in started.items() for volume in s["volumes"] if volume.startswith("data:")}
+    (filler,) = (name for name, volume in mounts.items() if not volume.endswith(":nocopy"))
+    assert len(mounts) > 1
+    assert all(filler in started[name]["depends_on"] for name in mounts.keys() - {filler})
+
+
+def test_head_motion_is_stored_only_if_the_shell_asks():
+    for replica in ("tilehalo-a", "tilehalo-b"):
+        variables = SERVICES[replica]["environment"]
+        assert variables["TILEHALO_LEARN"] is variables["TILEHALO_RECORD"] is None

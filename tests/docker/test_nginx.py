@@ -1,3 +1,4 @@
+import re
 import shutil
 from contextlib import ExitStack
 
@@ -6,8 +7,9 @@ import orjson
 import pytest
 from websockets.sync.client import connect
 
-from load_tests import LOOPBACK
+from load_tests import LOOPBACK, ROOT
 from load_tests.servers import ALL_CORES, nginx, tilehalo
+from tilehalo.api.settings import Settings
 
 pytestmark = pytest.mark.skipif(not shutil.which("nginx"), reason="needs nginx")
 
@@ -43,3 +45,8 @@ def test_two_replicas_serve_through_nginx_and_either_may_stop(tmp_path):
             first.enter_context(tilehalo(port=a.port, cores=ALL_CORES))
             second.close()
             assert answered()
+
+
+def test_nginx_outwaits_a_silent_stream_and_hangs_up_first_on_an_idle_connection():
+    seconds = dict(re.findall(r"(\w+_timeout) (\d+)s;", (ROOT / "docker/nginx.conf").read_text()))
+    assert int(seconds["keepalive_timeout"]) < Settings().idle_s < int(seconds["proxy_read_timeout"])

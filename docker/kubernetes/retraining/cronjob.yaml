@@ -11,11 +11,6 @@ spec:
     spec:
       activeDeadlineSeconds: 14400
       backoffLimit: 1
-      # Status 3 is the gate's refusal, which the same data would only earn again.
-      podFailurePolicy:
-        rules:
-          - action: FailJob
-            onExitCodes: {containerName: publish, operator: In, values: [3]}
       template:
         metadata:
           labels: {app.kubernetes.io/name: tilehalo-retrain}
@@ -30,11 +25,10 @@ spec:
             fsGroup: 10001
             fsGroupChangePolicy: OnRootMismatch
             seccompProfile: {type: RuntimeDefault}
-          initContainers:
-            - &step
-              name: audience
-              image: tilehalo-train:0.1.0
-              args: [audience, /data/recordings, --out, /data/audience]
+          containers:
+            - name: retrain
+              image: tilehalo-train:0.2.0
+              args: [retrain, /data/recordings, --models, /data/models, --audience, /data/audience]
               resources:
                 requests: {cpu: "2", memory: 4Gi}
                 limits: {cpu: "2", memory: 8Gi}
@@ -45,13 +39,6 @@ spec:
               volumeMounts:
                 - {name: data, mountPath: /data}
                 - {name: tmp, mountPath: /tmp}
-            - <<: *step
-              name: fit
-              args: [fit, /data/recordings, --from, shipped, --out, /tmp/bundle]
-          containers:
-            - <<: *step
-              name: publish
-              args: [publish, /tmp/bundle, --models, /data/models, --gate, /data/gate]
           volumes:
             - name: data
               persistentVolumeClaim: {claimName: tilehalo}

@@ -1,6 +1,6 @@
-# Serving, plus recording and a nightly retraining. It is apart because head motion can identify a person.
+# Learning, plus recording and a nightly retraining.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [../serving, cronjob.yaml]
+resources: [../learning, cronjob.yaml]
 patches:
   - path: recording.yaml

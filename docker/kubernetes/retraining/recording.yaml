@@ -3,8 +3,6 @@ kind: Deployment
 metadata:
   name: tilehalo
 spec:
-  selector:
-    matchLabels: {app.kubernetes.io/name: tilehalo}
   template:
     spec:
       containers:

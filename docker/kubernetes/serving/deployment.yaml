@@ -31,7 +31,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: tilehalo}
       containers:
         - name: tilehalo
-          image: tilehalo:0.1.0
+          image: tilehalo:0.2.0
           # It goes on answering for 10 s after SIGTERM, while the pod leaves the Service's endpoints.
           args: [serve, --models, /data/models, --audience, /data/audience, --drain-s, "10"]
           env:
