@@ -6,31 +6,29 @@ import numpy as np
 from sklearn.isotonic import IsotonicRegression
 
 from tilehalo.geometry.tiles import segments
-from tilehalo.geometry.visibility import Grid
 from tilehalo.inference.tile_calibration import CHANCE_LEVELS
 from tilehalo.store.tile_calibration import CHANCE_KNOTS, SEGMENT_STEPS
 from tilehalo.timing import FUTURE, STEP_S
-from tilehalo_training.evaluation.tiles import raw_chances, seen_tiles
+from tilehalo_training.evaluation.tiles import GRID, SPANS, Grid, by_segment
 from tilehalo_training.evaluation.trial import Trial
 
-TILE_GRIDS = (Grid(12, 6, 100, 90), Grid(8, 4, 110, 110), Grid(20, 10, 80, 60))
+TILE_GRIDS = (GRID, Grid(8, 4, 110, 110), Grid(20, 10, 80, 60))
 TILE_WINDOWS = 2_000
+WIDENINGS = np.linspace(-0.6, 0.6, 13)
+LEAST_SHARE = 1e-4
+"""What a reply's rounding hides. It also keeps one surprise from deciding the fit."""
 
 
-def _tile_chances(trial: Trial) -> list[list[float]]:
+def _tile_chances(trial: Trial, rows: range) -> list[list[float]]:
     """An isotonic curve for each length of segment, pooled over grids so that it carries to others."""
-    rows = np.arange(min(TILE_WINDOWS, len(trial.length)))
     counts, hits = np.zeros((2, len(SEGMENT_STEPS), CHANCE_LEVELS))
-    each_step = segments(STEP_S, 0)
     for grid in TILE_GRIDS:
-        seen = seen_tiles(trial, rows, grid, each_step)
-        level = np.rint(raw_chances(trial, rows, grid, each_step).reshape(seen.shape).clip(0, 1) * (CHANCE_LEVELS - 1))
-        for i, steps in enumerate(SEGMENT_STEPS):
-            shape = (len(rows), FUTURE // steps, steps, -1)
-            best = level[:, : FUTURE // steps * steps].reshape(shape).max(2).astype(np.intp).ravel()
-            hit = seen[:, : FUTURE // steps * steps].reshape(shape).any(2).ravel()
-            counts[i] += np.bincount(best, minlength=CHANCE_LEVELS) / len(best)
-            hits[i] += np.bincount(best, hit, CHANCE_LEVELS) / len(best)
+        seen = grid.seen(trial, rows)
+        for i, steps in enumerate(SEGMENT_STEPS.tolist()):
+            spans = segments(steps * STEP_S, 0, FUTURE // steps)
+            level = np.rint(grid.chances(trial, rows, spans).clip(0, 1) * (CHANCE_LEVELS - 1)).astype(np.intp).ravel()
+            counts[i] += np.bincount(level, minlength=CHANCE_LEVELS) / len(level)
+            hits[i] += np.bincount(level, by_segment(seen, spans).ravel() > 0, CHANCE_LEVELS) / len(level)
     levels, curves = np.linspace(0, 1, CHANCE_LEVELS), []
     for count, hit in zip(counts, hits, strict=True):
         met = count > 0
@@ -40,6 +38,19 @@ def _tile_chances(trial: Trial) -> list[list[float]]:
     return curves
 
 
+def _share_widening(trial: Trial, rows: range) -> list[float]:
+    """For each second, the widening under which the pixels that were seen are likeliest; a line between them."""
+    seen = by_segment(GRID.seen_shares(trial, rows), SPANS)
+    scores = []
+    for widening in WIDENINGS:
+        share = GRID.shares(trial, rows, SPANS, np.full(FUTURE, widening, np.float32))
+        scores.append((seen * np.log(share + LEAST_SHARE)).sum(1).reshape(len(rows), -1).mean(0))
+    middles = [(span.first + span.last - 1) / 2 for span in SPANS]
+    by_step: list[float] = np.interp(np.arange(FUTURE), middles, WIDENINGS[np.argmax(scores, 0)]).round(4).tolist()
+    return by_step
+
+
 def calibrate_tiles(trial: Trial) -> dict[str, Any]:
-    """The fields of a `TileCalibration`."""
-    return {"tile_chances": _tile_chances(trial)}
+    """The fields of a `TileCalibration`, from windows spread over the whole trial."""
+    rows = range(0, len(trial.length), -(-len(trial.length) // TILE_WINDOWS))
+    return {"tile_chances": _tile_chances(trial, rows), "share_widening": _share_widening(trial, rows)}

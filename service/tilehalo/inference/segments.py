@@ -1,72 +1,94 @@
 """The `tiles` field of a batch's replies."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from tilehalo.geometry.tiles import segments
-from tilehalo.geometry.visibility import TABLES, Grid
-from tilehalo.inference.halo import best_chances, tile_halos
+from tilehalo.geometry.sphere import Floats
+from tilehalo.geometry.tiles import Span
+from tilehalo.geometry.visibility import View, is_ready, prepare
+from tilehalo.inference.halo import tile_halos
 from tilehalo.inference.model import Forecast, Model
-from tilehalo.request.schema import PredictRequest, Tiles
+from tilehalo.inference.outlook import Ask, Outlook, outlooks
+from tilehalo.request.schema import PredictRequest
 
-_TILES_AT_ONCE = 1 << 13
+MANY_TILES = 512
+"""Past this many, shares are written with five decimals, not four."""
+
+Written = dict[str, Any]
 
 
-def grid_of(tiles: Tiles) -> Grid:
-    """The viewport counts to the nearest degree, so that players that differ by less share a table."""
-    return Grid(tiles.columns, tiles.rows, round(tiles.fov_deg[0]), round(tiles.fov_deg[1]))
-
-
-def wants_tiles(request: PredictRequest) -> bool:
-    fields = request.fields
-    return request.tiles is not None and (fields is None or "tiles" in fields or "tiles.halo" in fields)
+def _views(request: PredictRequest) -> list[View]:
+    """The tables that the request's fields need."""
+    tiles, fields = request.tiles, request.fields or ("tiles",)
+    views = []
+    if tiles is not None:
+        if "tiles.share" in fields:
+            views.append(View("share", tiles.layout, *tiles.fov_deg))
+        if "tiles" in fields or "tiles.halo" in fields:
+            views.append(View("touch", tiles.layout, *tiles.fov_deg))
+    return views
 
 
 def preparation(request: PredictRequest) -> Callable[[], object] | None:
     """Slow work that this request's tiles still need, for a server to run in a thread first."""
-    if request.tiles is None or not wants_tiles(request) or (grid := grid_of(request.tiles)) in TABLES:
-        return None
-    return lambda: TABLES[grid]
+    missing = [view for view in _views(request) if not is_ready(view)]
+    return (lambda: [prepare(view) for view in missing]) if missing else None
 
 
-def add_tiles(
-    model: Model, requests: Sequence[PredictRequest], forecast: Forecast, replies: list[dict[str, Any]]
-) -> None:
-    grids = defaultdict(list)
+def add_tiles(model: Model, requests: Sequence[PredictRequest], forecast: Forecast, replies: list[Written]) -> None:
+    alike = defaultdict(list)
     for row, request in enumerate(requests):
-        if request.tiles is not None and wants_tiles(request):
-            grids[grid_of(request.tiles)].append((row, request.tiles))
-    for grid, rows in grids.items():
-        at_once = _TILES_AT_ONCE // (grid.columns * grid.rows)
-        for first in range(0, len(rows), at_once):
-            _add_tiles(model, requests, forecast, grid, rows[first : first + at_once], replies)
+        if (tiles := request.tiles) is not None and (views := _views(request)):
+            spans = tiles.spans
+            replies[row]["tiles"] = [_bounds(span) for span in spans]
+            for view in views:
+                # By the segments' length too, since each is padded to the longest.
+                alike[view.measure, view.layout, tiles.segment_s // 1].append(Ask(view, row, spans))
+    for (measure, *_), asks in alike.items():
+        asks.sort()  # those with one viewport side by side
+        for outlook in outlooks(forecast, asks):
+            if measure == "share":
+                _add_shares(model, outlook, replies)
+            else:
+                _add_halos(model, outlook, requests, replies)
 
 
-def _add_tiles(
-    model: Model,
-    requests: Sequence[PredictRequest],
-    forecast: Forecast,
-    grid: Grid,
-    asked: list[tuple[int, Tiles]],
-    replies: list[dict[str, Any]],
-) -> None:
-    rows = [row for row, _ in asked]
-    spans = [segments(tiles.segment_s, tiles.start_s) for _, tiles in asked]
-    steps = np.array([span.last - span.first for own in spans for span in own])
-    coverage = np.array([requests[row].coverage for row, own in zip(rows, spans, strict=True) for _ in own])
-    halos = tile_halos(best_chances(forecast, np.array(rows), grid, spans), steps, coverage, model.calibrator.tiles)
-    results = zip(halos.probability, halos.order, halos.size.tolist(), strict=True)
-    for row, own in zip(rows, spans, strict=True):
-        fields = requests[row].fields
-        whole = fields is None or "tiles" in fields
-        written = replies[row]["tiles"] = []
-        for span, (probability, order, count) in zip(own, results, strict=False):
-            segment: dict[str, Any] = {"start_s": span.start_s, "end_s": span.end_s, "halo": order[:count]}
-            if whole:
-                segment["probability"] = probability
-            if span.partial:
-                segment["partial"] = True
-            written.append(segment)
+def _bounds(span: Span) -> Written:
+    if span.partial:
+        return {"start_s": span.start_s, "end_s": span.end_s, "partial": True}
+    return {"start_s": span.start_s, "end_s": span.end_s}
+
+
+def _segments(outlook: Outlook, replies: list[Written]) -> Iterator[Written]:
+    return (segment for ask in outlook.asks for segment in replies[ask.row]["tiles"])
+
+
+def rounded_shares(shares: Floats) -> Floats:
+    """Short decimals that sum to 1. The running totals are rounded, so that errors never pile up."""
+    units = 10_000 if shares.shape[1] <= MANY_TILES else 100_000
+    totals = shares.cumsum(1, dtype=float)
+    totals *= units / totals[:, -1:]
+    np.rint(totals, out=totals)
+    totals[:, 1:] -= totals[:, :-1]
+    rounded: Floats = totals / units
+    return rounded
+
+
+def _add_shares(model: Model, outlook: Outlook, replies: list[Written]) -> None:
+    shares = rounded_shares(outlook.shares(model.calibrator.tiles.share_widening))
+    for segment, share in zip(_segments(outlook, replies), shares, strict=True):
+        segment["share"] = share
+
+
+def _add_halos(model: Model, outlook: Outlook, requests: Sequence[PredictRequest], replies: list[Written]) -> None:
+    asked = [requests[row] for row in outlook.rows.tolist()]
+    coverage = np.array([request.coverage for request in asked], np.float32)
+    probabilities, orders, sizes = tile_halos(outlook.best_chances(), outlook.steps, coverage, model.calibrator.tiles)
+    results = zip(_segments(outlook, replies), asked, probabilities, orders, sizes.tolist(), strict=True)
+    for segment, request, probability, order, size in results:
+        segment["halo"] = order[:size]
+        if request.fields is None or "tiles" in request.fields:
+            segment["probability"] = probability

@@ -16,3 +16,4 @@ class TileCalibrator:
         blend = np.maximum(1 - abs(place[:, None] - np.arange(len(curves))), 0)
         self.tile_chances = (blend @ curves).astype(np.float32).round(3)
         """(steps in a segment, CHANCE_LEVELS)"""
+        self.share_widening = np.array(calibration.share_widening, np.float32)

@@ -16,6 +16,8 @@ class TileCalibration(BaseModel):
 
     tile_chances: list[list[Annotated[float, Field(ge=0, le=1)]]]
     """(SEGMENT_STEPS, CHANCE_KNOTS): how often a tile is seen in a segment, given its best step's chance."""
+    share_widening: list[float] = Field(default_factory=lambda: [0.0] * FUTURE, min_length=FUTURE, max_length=FUTURE)
+    """By step: added to the mixture's log scales for shares. Unlike a curve for each tile, it lets shares add up."""
 
     @model_validator(mode="after")
     def _has_the_tile_shapes(self) -> Self:

@@ -1,37 +1,63 @@
 """A trial's tiles, beside those that were seen."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tilehalo.geometry.sphere import Floats, Ints
-from tilehalo.geometry.tiles import Span, in_view, segments
-from tilehalo.geometry.visibility import Grid
-from tilehalo.inference.halo import TileHalos, best_chances, tile_halos
-from tilehalo.inference.model import CHUNK
+from tilehalo.geometry.projections import Layout
+from tilehalo.geometry.sphere import Floats
+from tilehalo.geometry.tiles import Span, in_view, segments, view_shares
+from tilehalo.geometry.visibility import Measure, View
+from tilehalo.inference.halo import tile_halos
+from tilehalo.inference.outlook import Ask, Outlook, outlooks
 from tilehalo_training.evaluation.trial import Trial
+
+TRUTH_STEP_DEG = 2.0
+"""How finely what was seen is worked out. Its error, under 0.01 of the viewport, averages away."""
+SHARE_SIZES = 10
+"""Shares are binned by halves, from the largest down."""
+
+
+class Grid(NamedTuple):
+    """Equirectangular tiles and a viewport."""
+
+    columns: int
+    rows: int
+    width_deg: int
+    height_deg: int
+
+    def outlooks(self, trial: Trial, rows: range, measure: Measure, spans: Sequence[Span]) -> Iterator[Outlook]:
+        view = View(measure, Layout(self.columns, self.rows), self.width_deg, self.height_deg)
+        return outlooks(trial.forecast, [Ask(view, row, spans) for row in rows])
+
+    def chances(self, trial: Trial, rows: range, spans: Sequence[Span]) -> Floats:
+        """(rows * segments, tiles), before calibration."""
+        return np.concatenate([outlook.best_chances() for outlook in self.outlooks(trial, rows, "touch", spans)])
+
+    def shares(self, trial: Trial, rows: range, spans: Sequence[Span], widening: Floats) -> Floats:
+        """(rows * segments, tiles)"""
+        return np.concatenate([outlook.shares(widening) for outlook in self.outlooks(trial, rows, "share", spans)])
+
+    def seen(self, trial: Trial, rows: range) -> NDArray[np.bool_]:
+        """(rows, FUTURE, tiles)"""
+        return in_view(trial.future_deg[rows], self.columns, self.rows, self[2:], step_deg=TRUTH_STEP_DEG)
+
+    def seen_shares(self, trial: Trial, rows: range) -> Floats:
+        """(rows, FUTURE, tiles)"""
+        return view_shares(trial.future_deg[rows], self.columns, self.rows, self[2:], step_deg=TRUTH_STEP_DEG)
+
 
 GRID = Grid(12, 6, 100, 90)
 SPANS = segments(1.0, 0.0)
 
 
-def seen_tiles(trial: Trial, rows: Ints, grid: Grid, spans: tuple[Span, ...]) -> NDArray[np.bool_]:
-    """(rows, segments, tiles): in view at some step of the segment."""
-    seen = in_view(trial.future_deg[rows], grid.columns, grid.rows, grid[2:])
-    return np.stack([seen[:, span.first : span.last].any(1) for span in spans], 1)
-
-
-def raw_chances(trial: Trial, rows: Ints, grid: Grid, spans: tuple[Span, ...]) -> Floats:
-    """(rows * segments, tiles), before calibration."""
-    parts = np.array_split(rows, -(-len(rows) // CHUNK))
-    return np.concatenate([best_chances(trial.forecast, part, grid, [spans] * len(part)) for part in parts])
-
-
-def _halos(trial: Trial, rows: Ints, grid: Grid, spans: tuple[Span, ...]) -> TileHalos:
-    steps = np.tile([span.last - span.first for span in spans], len(rows))
-    coverage = np.full(len(steps), trial.coverage)
-    return tile_halos(raw_chances(trial, rows, grid, spans), steps, coverage, trial.model.calibrator.tiles)
+def by_segment(by_step: NDArray[np.generic], spans: Sequence[Span]) -> Floats:
+    """(rows * segments, tiles): the means of (rows, FUTURE, tiles)."""
+    means = [by_step[:, span.first : span.last].mean(1, np.float32) for span in spans]
+    return np.stack(means, 1).reshape(-1, by_step.shape[-1])
 
 
 @dataclass
@@ -41,21 +67,35 @@ class TileOutcome:
     probability: Floats
     fetched: NDArray[np.bool_]
     seen: NDArray[np.bool_]
+    share: Floats
+    seen_share: Floats
 
     @classmethod
-    def of(cls, trial: Trial) -> "TileOutcome":
-        rows = np.arange(len(trial.length))
-        probability, order, count = _halos(trial, rows, GRID, SPANS)
+    def of(cls, trial: Trial) -> Self:
+        rows, calibrator = range(len(trial.length)), trial.model.calibrator.tiles
+        steps = np.tile([span.last - span.first for span in SPANS], len(rows))
+        coverage = np.full(len(steps), trial.coverage, np.float32)
+        probability, order, count = tile_halos(GRID.chances(trial, rows, SPANS), steps, coverage, calibrator)
         fetched = np.zeros(probability.shape, bool)
         np.put_along_axis(fetched, order, np.arange(order.shape[1]) < count[:, None], 1)
-        return cls(probability, fetched, seen_tiles(trial, rows, GRID, SPANS).reshape(fetched.shape))
+        seen = by_segment(GRID.seen(trial, rows), SPANS) > 0
+        share = GRID.shares(trial, rows, SPANS, calibrator.share_widening)
+        return cls(probability, fetched, seen, share, by_segment(GRID.seen_shares(trial, rows), SPANS))
 
     def figures(self) -> dict[str, float]:
-        tenth = np.minimum(self.probability * 10, 9).astype(int).ravel()
+        """The losses are squared errors, which the true expectations minimise: for a tile, and for a segment."""
+        tenth = np.minimum(self.probability * 10, 9).astype(int)
+        size = np.searchsorted(self.share.max() * 0.5 ** np.arange(SHARE_SIZES - 1, 0, -1), self.share)
         return {
-            "tile_calibration": float(
-                abs(np.bincount(tenth, (self.probability - self.seen).ravel())).sum() / tenth.size
-            ),
+            "tile_loss": float(np.square(self.probability - self.seen).mean()),
+            "tile_calibration": _gap(tenth, self.probability - self.seen) / tenth.size,
             "tile_halo_recall": float(self.fetched[self.seen].mean()),
             "tile_halo_share": float(self.fetched.mean()),
+            "share_loss": float(np.square(self.share - self.seen_share).sum(1).mean()),
+            "share_calibration": _gap(size, self.share - self.seen_share) / len(size),
         }
+
+
+def _gap(bins: NDArray[np.integer], errors: Floats) -> float:
+    """What was promised and did not come, or came unpromised, summed over the bins."""
+    return float(abs(np.bincount(bins.ravel(), errors.ravel())).sum())
