@@ -12,6 +12,11 @@ SLACK = 1 + 1e-6
 """A value at the end of its range may have been rounded to just past it."""
 
 
+def past_a_pole(poses: Floats) -> Any:
+    """For each of (n, 2) poses, whether its second angle is outside -90 to 90 by more than rounding."""
+    return abs(poses[:, 1]) > 90 * SLACK
+
+
 class Notation(NamedTuple):
     shape: str
     width: int
@@ -33,7 +38,7 @@ def _angles(shape: str, second: str, yaw_sign: int) -> Notation:
     def read(poses: Floats) -> Floats:
         return flip(wrap_deg(poses))  # a pitch is already in range, so wrapping leaves it alone
 
-    return Notation(shape, 2, f"{second} must be from -90 to 90", lambda p: abs(p[:, 1]) > 90 * SLACK, read, flip, 3)
+    return Notation(shape, 2, f"{second} must be from -90 to 90", past_a_pole, read, flip, 3)
 
 
 def _quaternions(handedness: int) -> Notation:

@@ -1,36 +1,58 @@
 """From a batch of requests to checked poses and times, in the picture's frame.
 
-The batch's poses lie end to end in one array, so the work per request is Python's alone and never NumPy's.
+The batch's poses lie end to end in one array, so NumPy is called once for the batch and not for each request. Only a
+request whose clock repeats a time or steps back is worked on alone.
 """
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import reduce
 from itertools import accumulate
 from operator import iadd
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tilehalo.errors import RequestError
 from tilehalo.geometry.sphere import Floats, Ints, wrap_deg
+from tilehalo.request import clocks as rules
+from tilehalo.request.clocks import Mask
 from tilehalo.request.formats import NOTATIONS
 from tilehalo.request.schema import Format, PredictRequest
-from tilehalo.timing import STEP_S
+from tilehalo.timing import FUTURE, MAX_GAP_S, STEP_S
 
-MILLISECOND_GAP = 4
-"""No tracker is this slow in seconds, and none is faster in milliseconds."""
+MESSAGE_GAP_S = FUTURE * STEP_S + MAX_GAP_S
+"""A player may send one pose for each of the longest segments, so a shorter gap between two messages is ordinary."""
+PAUSE_S = 2 * MAX_GAP_S
+"""The gap that stands for a pause in which the head turned: long enough to break the motion."""
+IN_MILLISECONDS = (
+    f"nearly every gap is {rules.MILLISECOND_GAP} or more: these are milliseconds, and seconds are needed; "
+    "a stream starts again with reset"
+)
 
 
 class Clock(NamedTuple):
-    """What a stream's times have been so far."""
+    """What the rules for clocks need to know of a stream's earlier messages."""
 
     last_s: float
+    """The latest time, as the client gave it."""
+    paused_s: float
+    """What has been added to the client's times, for pauses."""
+    doubt: int
+    """The sum of `clocks.doubts`."""
+    standing_deg: Floats
+    """The poses that have the latest time."""
+    repeats: int
+    """How many had the time before it."""
 
 
-class Poses(NamedTuple):
+NO_CLOCK = Clock(-math.inf, 0.0, 0, np.empty((0, 2)), 0)
+
+
+@dataclass(slots=True)
+class Poses:
     """The rows' poses, end to end."""
 
     angles_deg: Floats
@@ -38,45 +60,91 @@ class Poses(NamedTuple):
     """They never fall within a row. None when no row has times or a clock, so that each runs 0, `STEP_S`, …"""
     counts: Ints
     ends: Ints
+    _before: Sequence[Clock | None]
+    _doubts: Sequence[int] = ()
+    _mended: dict[int, Clock] = field(default_factory=dict)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.angles_deg, self.times_s, self.counts, self.ends))
+
+    def clock(self, row: int) -> Clock:
+        """A stream's clock after this row, to pass with its next message."""
+        if row in self._mended:
+            return self._mended[row]
+        before, count, end = self._before[row] or NO_CLOCK, self.counts.item(row), self.ends.item(row)
+        if self.times_s is None:
+            last_s, doubt = (count - 1) * STEP_S, (1 - count) * rules.SHORT_GAP_WEIGHT
+        else:
+            last_s, doubt = self.times_s.item(end - 1), self._doubts[row]
+        repeats = 1 if count > 1 else len(before.standing_deg)
+        return Clock(last_s, 0.0, doubt, self.angles_deg[end - 1 : end].copy(), repeats)
 
 
-class Refusals(Exception):
+class InvalidRows(Exception):
     """Some rows are invalid. The others can be read again without them."""
 
     def __init__(self, errors: dict[int, RequestError]) -> None:
         self.errors = errors
 
 
-def _refuse(bad: NDArray[np.bool_], ends: Ints, field: str, cause: str) -> None:
-    """Name the first bad entry of each row that has one."""
-    if bad.any():
-        entries = np.flatnonzero(bad)
-        rows, first = np.unique(ends.searchsorted(entries, "right"), return_index=True)
-        within = entries[first] - np.r_[0, ends][rows]
-        pairs = zip(rows.tolist(), within.tolist(), strict=True)
-        raise Refusals({row: RequestError.at(field, entry, cause=cause) for row, entry in pairs})
+Refusals = InvalidRows
 
 
 def read_poses(requests: Sequence[PredictRequest], clocks: Sequence[Clock | None], notation: Format) -> Poses:
-    """Read requests that share a format. A row has a clock when it continues a stream. Raises `Refusals`."""
+    """Read requests that share a format. A row has a clock when it continues a stream. Raises `InvalidRows`."""
     sizes = [len(request.history) for request in requests]
     counts, ends = np.array(sizes), np.array(list(accumulate(sizes)))
     angles_deg = _read_angles(requests, ends, notation)
     offsets_deg = [math.fmod(request.yaw_offset_deg, 360) for request in requests]
     if any(offsets_deg):
         angles_deg[:, 0] = wrap_deg(angles_deg[:, 0] + np.repeat(offsets_deg, counts))
-    timed = any(clocks) or any(request.times_s is not None for request in requests)
-    return Poses(angles_deg, _read_times(requests, clocks, counts, ends) if timed else None, counts, ends)
+    if not any(clocks) and all(request.times_s is None for request in requests):
+        return Poses(angles_deg, None, counts, ends, clocks)
+
+    before = [clock or NO_CLOCK for clock in clocks]
+    times_s = _read_times(requests, before)
+    gaps_s, starts = gaps(times_s, counts, ends)
+    gaps_s[starts] = times_s[starts] - [clock.last_s for clock in before]
+    doubts = _check_unit(gaps_s, starts, before)
+    unsteady = (np.minimum.reduceat(gaps_s, starts) <= 0).tolist()
+    mended, errors = {}, {}
+    for row, clock in enumerate(before):
+        if unsteady[row] or clock.paused_s:
+            own = slice(starts[row], ends[row])
+            try:
+                times_s[own], angles_deg[own], mended[row] = _mend(times_s[own], angles_deg[own], clock, doubts[row])
+            except RequestError as error:
+                errors[row] = error
+    if errors:
+        raise InvalidRows(errors)
+    return Poses(angles_deg, times_s, counts, ends, clocks, doubts, mended)
 
 
 def advance(clock: Clock | None, times_s: Floats) -> Clock:
-    """A stream's clock after a message whose times, as `read_poses` gave them, are `times_s`."""
-    return Clock(times_s.item(-1))
+    return NO_CLOCK._replace(last_s=times_s.item(-1), standing_deg=np.zeros((1, 2)))
+
+
+def gaps(times_s: Floats, counts: Ints, ends: Ints) -> tuple[Floats, Ints]:
+    """The time since the pose before, infinite at the start of each row; and those starts."""
+    gaps_s, starts = np.empty(len(times_s)), ends - counts
+    np.subtract(times_s[1:], times_s[:-1], out=gaps_s[1:])
+    gaps_s[starts] = np.inf
+    return gaps_s, starts
 
 
 def _array(numbers: list[float]) -> Floats:
     """Twice as fast as any NumPy constructor."""
-    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))
+    return np.frombuffer(bytearray(struct.pack(f"{len(numbers)}d", *numbers)))
+
+
+def _check_poses(bad: Mask, ends: Ints, cause: str) -> None:
+    """Name the first bad pose of each row that has one."""
+    if bad.any():
+        entries = np.flatnonzero(bad)
+        rows, first = np.unique(ends.searchsorted(entries, "right"), return_index=True)
+        within = entries[first] - np.r_[0, ends][rows]
+        pairs = zip(rows.tolist(), within.tolist(), strict=True)
+        raise InvalidRows({row: RequestError.at("history", entry, cause=cause) for row, entry in pairs})
 
 
 def _read_angles(requests: Sequence[PredictRequest], ends: Ints, name: Format) -> Floats:
@@ -86,42 +154,64 @@ def _read_angles(requests: Sequence[PredictRequest], ends: Ints, name: Format) -
     # The schema allows 2 to 4 numbers a pose and a format has 2 or 4, so the total is right only if each is.
     if len(numbers) != notation.width * len(poses):
         widths = np.array([len(pose) for pose in poses])
-        _refuse(widths != notation.width, ends, "history", f"a pose in the format {name} is {notation.shape}")
+        _check_poses(widths != notation.width, ends, f"a pose in the format {name} is {notation.shape}")
     rows = numbers.reshape(-1, notation.width)
-    _refuse(notation.broken(rows), ends, "history", notation.rule)
+    _check_poses(notation.broken(rows), ends, notation.rule)
     return notation.read(rows)
 
 
-def _read_times(requests: Sequence[PredictRequest], clocks: Sequence[Clock | None], counts: Ints, ends: Ints) -> Floats:
+def _read_times(requests: Sequence[PredictRequest], clocks: Sequence[Clock]) -> Floats:
     times: list[float] = []
     errors = {}
-    for i, (request, clock) in enumerate(zip(requests, clocks, strict=True)):
+    for row, (request, clock) in enumerate(zip(requests, clocks, strict=True)):
         given, count = request.times_s, len(request.history)
-        last_s = clock.last_s if clock else None
         if given is None:
-            start_s = 0 if last_s is None else last_s + STEP_S
+            start_s = 0 if clock is NO_CLOCK else clock.last_s + STEP_S
             times += [start_s] if count == 1 else (start_s + STEP_S * np.arange(count)).tolist()
         elif len(given) != count:
-            errors[i] = RequestError.at("times_s", cause=f"there are {len(given)} times for {count} poses")
-        elif last_s is not None and given[0] < last_s:
-            errors[i] = RequestError.at("times_s", 0, cause="times run backwards from the last message; send reset")
+            errors[row] = RequestError.at("times_s", cause=f"there are {len(given)} times for {count} poses")
         else:
             times += given
     if errors:
-        raise Refusals(errors)
-    times_s = _array(times)
-    gaps_s, starts = gaps(times_s, counts, ends)
-    _refuse(gaps_s < 0, ends, "times_s", "times run backwards")
-    too_slow = (np.minimum.reduceat(gaps_s, starts) >= MILLISECOND_GAP) & (counts >= 3)
-    if too_slow.any():
-        cause = f"every gap is {MILLISECOND_GAP} or more: these are milliseconds, and seconds are needed"
-        raise Refusals({i: RequestError.at("times_s", cause=cause) for i in np.flatnonzero(too_slow).tolist()})
-    return times_s
+        raise InvalidRows(errors)
+    return _array(times)
 
 
-def gaps(times_s: Floats, counts: Ints, ends: Ints) -> tuple[Floats, Ints]:
-    """The time since the pose before, infinite at the start of each row; and those starts."""
-    gaps_s, starts = np.empty(len(times_s)), ends - counts
-    np.subtract(times_s[1:], times_s[:-1], out=gaps_s[1:])
-    gaps_s[starts] = np.inf
-    return gaps_s, starts
+def _check_unit(gaps_s: Floats, starts: Ints, clocks: Sequence[Clock]) -> list[int]:
+    """Refuse milliseconds, and give each row's doubt so far. At `starts` are the gaps from the message before."""
+    doubts, between_s = rules.doubts(gaps_s), gaps_s[starts]
+    doubts[starts] = rules.doubts(between_s, MESSAGE_GAP_S) * (between_s < np.inf)
+    sums = [clock.doubt + more for clock, more in zip(clocks, np.add.reduceat(doubts, starts).tolist(), strict=True)]
+    if max(sums) >= rules.MILLISECOND_DOUBT:
+        rows = [row for row, doubt in enumerate(sums) if doubt >= rules.MILLISECOND_DOUBT]
+        raise InvalidRows({row: RequestError.at("times_s", cause=IN_MILLISECONDS) for row in rows})
+    return sums
+
+
+def _mend(times_s: Floats, angles_deg: Floats, clock: Clock, doubt: int) -> tuple[Floats, Floats, Clock]:
+    """One row's times and poses without jitter and with a gap at each pause, and its clock afterwards."""
+    # The end of the earlier messages goes in front, so that a stream reads as its whole history would.
+    earlier = [clock.repeats, len(clock.standing_deg)]
+    old = sum(earlier)
+    times_s = np.concatenate([np.repeat([clock.last_s - STEP_S, clock.last_s], earlier), times_s])
+    angles_deg = np.concatenate([np.zeros((clock.repeats, 2)), clock.standing_deg, angles_deg])
+    index = np.arange(len(times_s))
+    starts = index == 0
+
+    if (back := rules.steps_back(times_s, starts)).any():
+        entry = int(back.argmax()) - old
+        where = "" if entry else " from the last message; send reset"
+        raise RequestError.at("times_s", entry, cause=f"times run backwards{where}")
+    # A pose that is passed over becomes a copy of the one before it, so that the row keeps its length.
+    counted = np.maximum.accumulate(index * (times_s == rules.latest(times_s, starts)))
+    times_s, angles_deg = times_s[counted], angles_deg[counted]
+
+    turned = rules.turned_in_pause(times_s, angles_deg, starts)
+    begun = np.diff(turned.astype(np.int8), prepend=0) > 0
+    paused_s = clock.paused_s + PAUSE_S * begun[old:].cumsum()
+
+    last = times_s.searchsorted(times_s[-1])
+    repeats = min(int(last - times_s.searchsorted(times_s[last - 1])), rules.MAX_REPEATS) if last else 0
+    standing_deg = np.concatenate([angles_deg[last:-1][: 2 * rules.MAX_REPEATS], angles_deg[-1:]])
+    after = Clock(times_s.item(-1), paused_s.item(-1), doubt, standing_deg, repeats)
+    return times_s[old:] + paused_s, angles_deg[old:], after
