@@ -36,11 +36,11 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 @contextmanager
-def locked(path: Path, wait: bool = True) -> Iterator[None]:
+def locked(path: Path, wait: bool = True, shared: bool = False) -> Iterator[None]:
     """Hold the lock file `path` against other threads and processes. The kernel frees it when its holder dies.
 
-    Without `wait`, a lock that is held raises BlockingIOError.
+    Without `wait`, a lock that is held raises BlockingIOError. `shared` holders keep out only those that are not.
     """
-    with path.open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+    with path.open("a+") as lock:
+        fcntl.flock(lock, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
         yield

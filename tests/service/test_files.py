@@ -20,3 +20,12 @@ def test_a_lock_has_one_holder_at_a_time(tmp_path):
         pass
     with locked(tmp_path / ".lock", wait=False):
         pass
+
+
+def test_shared_holders_keep_out_only_one_that_is_not(tmp_path):
+    lock = tmp_path / ".lock"
+    with locked(lock, shared=True):
+        with locked(lock, wait=False, shared=True):
+            pass
+        with pytest.raises(BlockingIOError), locked(lock, wait=False):
+            pass
