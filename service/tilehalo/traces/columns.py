@@ -55,11 +55,8 @@ def to_rows(batches: Iterable[dict[str, Any]], locate: Locate, named: bool, unes
         for row, cells in zip(first.tolist(), labels, strict=True):
             if cells not in seen:
                 video, viewer, split, stretch = (unescape(cell or "") for cell in cells)
-                for name, text in zip(NAMES, (video, viewer), strict=True):
-                    if named and not 0 < len(text) <= MAX_VIDEO_ID:
-                        fix = f"give every row a {name} of 1 to {MAX_VIDEO_ID} characters"
-                        raise TraceError(f"{locate(done + row)}: {name} is {shown(text)}; {fix}")
                 label = Viewing(video, viewer, keyword(split) or None, stretch)
+                _check_names(label, next(iter(viewings), label), named, locate, done + row)
                 seen[cells] = viewings.setdefault(label, len(viewings))
         viewing.append(np.array([seen[cells] for cells in labels], np.int32)[local])
         time_s.append(times)
@@ -67,6 +64,15 @@ def to_rows(batches: Iterable[dict[str, Any]], locate: Locate, named: bool, unes
         done += len(times)
     numbers.finish()
     return Rows(list(viewings), np.concatenate(viewing), np.concatenate(time_s), np.concatenate(angles_deg))
+
+
+def _check_names(label: Viewing, first: Viewing, named: bool, locate: Locate, row: int) -> None:
+    """Where names are optional, a file that starts with them must keep to them."""
+    for name in NAMES:
+        text = getattr(label, name)
+        if (named or getattr(first, name)) and not 0 < len(text) <= MAX_VIDEO_ID:
+            fix = f"give every row a {name} of 1 to {MAX_VIDEO_ID} characters"
+            raise TraceError(f"{locate(row)}: {name} is {shown(text)}; {fix}")
 
 
 def _distinct(columns: Sequence[Any], length: int) -> tuple[Any, Any]:

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from tilehalo.errors import TraceError
 from tilehalo.traces.columns import BATCH_ROWS, POSE, find_columns, to_rows, to_tables
 from tilehalo.traces.numbers import shown
-from tilehalo.traces.rows import Locate, Rows
+from tilehalo.traces.rows import Locate, Origin, Rows
 
 VERSION = 1
 VERSION_KEY = b"tilehalo.traces.version"
@@ -21,8 +21,7 @@ MAX_ROWS = 500_000_000
 """Parquet can pack more rows into a small file than any memory holds."""
 
 
-def read(path: Path, named: bool) -> tuple[Rows, Locate, bool]:
-    """The flag says that the server recorded the rows."""
+def read(path: Path, named: bool) -> tuple[Rows, Locate, Origin]:
 
     def locate(row: int) -> str:
         return f"{path}, row {row + 1}"
@@ -36,9 +35,23 @@ def read(path: Path, named: bool) -> tuple[Rows, Locate, bool]:
                     f"{path}: its trace format is version {shown(version.decode(errors='replace'))}, "
                     f"and this tilehalo reads version {VERSION}; upgrade tilehalo"
                 )
-            return to_rows(_batches(path, file, named), locate, named, str), locate, RECORDED_KEY in metadata
+            return to_rows(_batches(path, file, named), locate, named, str), locate, _origin(metadata)
+        except MemoryError:  # Arrow's is an ArrowException too
+            raise
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise TraceError(f"{path}: damaged, or not Parquet: {shown(str(error), 200)}") from error
+
+
+def is_recording(path: Path) -> bool:
+    """False too for a file that cannot be read, which `read` then explains."""
+    try:
+        return _origin(pq.read_schema(path).metadata or {}) == "recorded"
+    except (pa.ArrowException, OSError, UnicodeDecodeError):
+        return False
+
+
+def _origin(metadata: dict[bytes, bytes]) -> Origin:
+    return "recorded" if RECORDED_KEY in metadata else "written" if VERSION_KEY in metadata else "foreign"
 
 
 def _batches(path: Path, file: Any, named: bool) -> Iterator[dict[str, Any]]:

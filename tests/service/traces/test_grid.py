@@ -11,7 +11,7 @@ def traces_of(time_s, angles_deg=None, viewing=None):
     angles_deg = np.column_stack([time_s * 10, 0 * time_s]) if angles_deg is None else np.array(angles_deg, float)
     viewing = np.zeros(len(time_s), int) if viewing is None else viewing
     viewings = [Viewing("film", str(i)) for i in range(viewing.max() + 1)]
-    return grid.to_traces("source", Rows(viewings, viewing, time_s, angles_deg))
+    return grid.to_traces("source", [Rows(viewings, viewing, time_s, angles_deg)])
 
 
 @pytest.mark.parametrize("rate_hz", [1, 3, 5, 30, 90, 250])
@@ -36,6 +36,7 @@ def test_poses_on_the_grid_come_back_bit_for_bit(start):
         ([0, 0.2, 1.2], [(0, 7)]),
         ([0, 0.2, 1.4, 1.6], [(0, 2), (7, 2)]),
         ([0, 0.2, 0.4, 0.2, 0.4], [(0, 3), (1, 2)]),
+        ([0, 0.2, 0.19, 0.4], [(0, 3)]),
         ([0.02, 0.21, 0.39], [(0, 3)]),
         ([0.1, 0.3, 0.5], [(1, 2)]),
         ([0.1, 5, 5.2], [(25, 2)]),
@@ -77,3 +78,33 @@ def test_interleaved_viewers_match_one_stretch_at_a_time(monkeypatch, block_rows
     assert [(trace.viewer, trace.start) for trace in traces] == [(viewer, start) for viewer, start, _ in expected]
     for trace, (*_, path) in zip(traces, expected, strict=True):
         assert distance_deg(trace.angles_deg, path).max() < 0.5  # a pose within 0.1 ms of the grid is copied
+
+
+def test_jitter_gives_the_trace_of_a_steady_clock():
+    time_s = np.arange(181) / 60
+    angles_deg = np.column_stack([25 * time_s, 0 * time_s])
+    time_s[7::20] -= 0.025
+    (trace,) = traces_of(time_s, angles_deg)
+    np.testing.assert_allclose(trace.angles_deg[:, 0], np.arange(0, 76, 5), atol=1e-4)
+
+
+def test_a_turn_in_a_pause_cuts_the_trace_and_a_still_pause_does_not():
+    time_s = [0, 0.2, 0.2, 0.2, 0.2, 0.4, 0.6, 0.6, 0.6, 0.6, 0.8]
+    yaw_deg = [0, 1, 1, 2, 2, 3, 4, 9, 50, 90, 91]
+    traces = traces_of(time_s, np.outer(yaw_deg, [1, 0]))
+    assert [(trace.start, trace.angles_deg[:, 0].tolist()) for trace in traces] == [(0, [0, 2, 3, 4]), (3, [90, 91])]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_parts_give_the_traces_of_their_whole(seed):
+    rng = np.random.default_rng(seed)
+    viewing, time_s = rng.integers(0, 4, 900), np.empty(900)
+    for viewer in range(4):
+        gaps = rng.choice([0.02, 0.2, 0.9, 3, -2], (viewing == viewer).sum(), p=[0.5, 0.3, 0.1, 0.05, 0.05])
+        time_s[viewing == viewer] = np.cumsum(gaps * rng.uniform(0.9, 1.1, len(gaps)))
+    rows = Rows([Viewing("film", str(i)) for i in range(4)], viewing, time_s, rng.uniform(-60, 60, (900, 2)))
+    parts = [rows.take(index) for index in np.split(np.arange(900), np.sort(rng.integers(0, 900, 60)))]
+    whole, joined = (sorted(grid.to_traces("", each), key=lambda trace: trace.viewer) for each in ([rows], parts))
+    assert [(trace.viewer, trace.start) for trace in joined] == [(trace.viewer, trace.start) for trace in whole]
+    for ours, right in zip(joined, whole, strict=True):
+        np.testing.assert_allclose(ours.angles_deg, right.angles_deg, atol=1e-3)

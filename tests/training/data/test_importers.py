@@ -31,6 +31,12 @@ FILES = {
         "nasrabadi2019-7",
         "nasrabadi2019-AB12",
     ),
+    "xu2018": (
+        "p012/007._2017-10-13-10-28_ori_0.txt",
+        [["frame", 1 + 2 * i, "forward", x, 1 - y, "eye", "NaN", 0.5] for i, (_, x, y, *_) in enumerate(DAVID)],
+        "xu2018-7",
+        "xu2018-12",
+    ),
 }
 
 
@@ -46,15 +52,49 @@ def resaved(text):
 
 @pytest.mark.parametrize("style", [str, resaved])
 @pytest.mark.parametrize("layout", FILES)
-def test_each_layout_from_a_file_and_from_a_folder(tmp_path, layout, style):
+def test_each_layout_from_a_file_and_from_a_folder(tmp_path, caplog, layout, style):
     name, rows, video, viewer = FILES[layout]
     path = save(tmp_path / name, rows, style)
+    if layout == "xu2018":
+        save(tmp_path / "frame_rates.csv", [["Video", "FPS"], ["006", 25], ["007", 10.0]], style)
     for other in ["LICENSE", "README.md", f"._{path.name}"]:
         path.with_name(other).write_text("not a trace")
     for source in (path, tmp_path):
         (trace,) = import_traces(source, layout)
         assert (trace.video, trace.viewer, trace.split, trace.start) == (video, viewer, None, 0)
         np.testing.assert_allclose(trace.angles_deg, PATH_DEG, atol=1e-4)
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("name", ["AB12/AB12_8 .csv", "AB12/ AB12_8.csv", "AB12 /AB12_ 8.CSV "])
+def test_a_stray_space_in_a_name_changes_nothing(tmp_path, name):
+    for each in (name, FILES["nasrabadi2019"][0]):
+        save(tmp_path / each, FILES["nasrabadi2019"][1])
+    names = {(trace.video, trace.viewer) for trace in import_traces(tmp_path, "nasrabadi2019")}
+    assert names == {(f"nasrabadi2019-{video}", "nasrabadi2019-AB12") for video in (7, 8)}
+
+
+@pytest.mark.parametrize("name", ["AB12/AB12_8 (1).csv", "AB12/AB12_8.txt", "AB12/AB12-8"])
+def test_data_under_another_name_is_reported(tmp_path, caplog, name):
+    for each in (name, FILES["nasrabadi2019"][0]):
+        save(tmp_path / each, FILES["nasrabadi2019"][1])
+    assert len(import_traces(tmp_path, "nasrabadi2019")) == 1
+    assert name in caplog.text
+
+
+def test_xu_takes_a_viewers_first_file_and_needs_its_frame_rate(tmp_path, caplog):
+    name, rows, *_ = FILES["xu2018"]
+    save(tmp_path / name, rows)
+    second = save(tmp_path / name.replace("10-28", "11-02"), rows[:1])
+    with pytest.raises(TraceError, match=r"no clock; put frame_rates\.csv"):
+        import_traces(tmp_path, "xu2018")
+    save(tmp_path / "frame_rates.csv", [["video", "fps"], [70, 10]])
+    with pytest.raises(TraceError, match="no row for the video '7'"):
+        import_traces(tmp_path, "xu2018")
+    save(tmp_path / "frame_rates.csv", [["fps", "video"], [5, 7]])
+    (trace,) = import_traces(tmp_path, "xu2018")
+    assert len(trace.angles_deg) == 5
+    assert second.name in caplog.text
 
 
 def test_euler_angles_agree_with_scipy(tmp_path):
@@ -86,6 +126,7 @@ def test_a_renamed_file_and_a_prefix(tmp_path, monkeypatch):
         ([["NaN", "NaN", "NaN", 3], *NETLLM], "wu2017", "line 1: seconds is 'NaN'"),
         ([*NETLLM, [0.6, "1e999", 2, 3]], "wu2017", "line 4: a number is too large"),
         ([[t, 1, 2, 3] for t in (0, 200, 400)], "wu2017", "line 2: .*milliseconds"),
+        ([[t / 5, 0, 0.1, t / 20] for t in range(30)], "jin2022", "look like radians"),
         ([], "wu2017", "found no row of 4 numbers"),
         (NETLLM, "wu", "no layout 'wu'; choose david2018"),
     ],
@@ -106,7 +147,8 @@ def test_a_folder_of_no_or_of_two_data_sets_is_refused(tmp_path):
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="needs the public data")
 @pytest.mark.parametrize(
-    ("layout", "count"), [("david2018", 114), ("rondon", 3), ("wu2017", 2), ("jin2022", 2), ("nasrabadi2019", 2)]
+    ("layout", "count"),
+    [("david2018", 114), ("rondon", 3), ("wu2017", 2), ("jin2022", 2), ("nasrabadi2019", 2), ("xu2018", 2)],
 )
 def test_published_files_give_the_corpus(layout, count):
     traces = import_traces(SHARED / "raw" / layout, layout)
