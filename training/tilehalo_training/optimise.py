@@ -1,7 +1,9 @@
 """Gradient descent with early stopping, and checkpoints that an interrupted run resumes from."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import keras
@@ -13,11 +15,13 @@ from rich.progress import Progress
 from tilehalo.errors import TilehaloError
 from tilehalo.files import replacing
 from tilehalo_training.data.windows import Batch, Windows
-from tilehalo_training.model.network import Network
+from tilehalo_training.model.thesis import ThesisNetwork
 from tilehalo_training.presets import Preset
 
 VALIDATION_BATCHES = 32
 LEAST_STEPS = 200
+
+Descent = Callable[[Batch, tf.Tensor], None]
 
 
 @dataclass
@@ -32,7 +36,7 @@ def tensors(batch: Batch) -> Batch:
     return Batch(*map(tf.constant, batch._replace(length=batch.length[:, None].astype(np.float32))))
 
 
-def _optimiser(network: Network, preset: Preset, steps: int) -> keras.Optimizer:
+def _optimiser(network: keras.Layer, preset: Preset, steps: int) -> keras.Optimizer:
     rate = preset.learning_rate
     if not preset.anneal:
         return keras.optimizers.Adam(rate)
@@ -47,21 +51,48 @@ def _optimiser(network: Network, preset: Preset, steps: int) -> keras.Optimizer:
     return optimiser
 
 
-def optimise(network: Network, preset: Preset, fit: Windows, validation: Windows, seed: int, checkpoint: Path) -> Run:
-    """Train `network` in place, and leave it with the weights that validated best."""
+def _descent(
+    loss: Callable[..., tuple[tf.Tensor, tf.Tensor]], variables: list[keras.Variable], optimiser: keras.Optimizer
+) -> Descent:
+    def descend(batch: Batch, seed: tf.Tensor) -> None:
+        with tf.GradientTape() as tape:
+            mean = tf.reduce_mean(loss(batch, seed)[0])
+        gradients = tape.gradient(mean, [variable.value for variable in variables], unconnected_gradients="zero")
+        optimiser.apply(gradients, variables)
+
+    traced: Descent = tf.function(descend)
+    return traced
+
+
+def _cycle(network: keras.Layer, optimiser: keras.Optimizer) -> list[Descent]:
+    """The steps to take in turn.
+
+    The thesis's marginals have 14 times the weights of the rest of its network, and would take most of the time. So
+    its rate is counted in one step of 14, at 14 times its weight, which over a cycle is the same loss.
+    """
     variables = network.trainable_variables
+    if not isinstance(network, ThesisNetwork):
+        return [_descent(network.loss, variables, optimiser)]
+    rest = [*network.encoder.trainable_variables, *network.decoder.trainable_variables]
+    in_rest = network.encoder.count_params() + network.decoder.count_params()
+    every = max(1, round(sum(marginal.count_params() for marginal in network.marginals) / in_rest))
+    rated = _descent(partial(network.loss, rate_weight=every), variables, optimiser)
+    return [rated] + [_descent(partial(network.loss, rate_weight=0), rest, optimiser)] * (every - 1)
+
+
+def optimise(
+    network: keras.Layer, preset: Preset, fit: Windows, validation: Windows, seed: int, checkpoint: Path
+) -> Run:
+    """Train `network` in place, and leave it with the weights that validated best.
+
+    It needs `marginals`, and a `loss(batch, seed)` that gives each window's loss and its error in radians.
+    """
     steps = min(preset.steps, max(LEAST_STEPS, round(preset.passes * len(fit) / preset.batch_size)))
     between = -(-steps // preset.checks)
     watched = round(preset.batch_size * preset.audience_share)
     optimiser = _optimiser(network, preset, steps)
-    optimiser.build(variables)
-
-    @tf.function  # type: ignore[untyped-decorator]
-    def descend(batch: Batch, step_seed: tf.Tensor) -> None:
-        with tf.GradientTape() as tape:
-            loss = tf.reduce_mean(network.loss(batch, step_seed)[0])
-        gradients = tape.gradient(loss, [variable.value for variable in variables], unconnected_gradients="zero")
-        optimiser.apply(gradients, variables)
+    optimiser.build(network.trainable_variables)
+    cycle = _cycle(network, optimiser)
 
     validate = tf.function(lambda batch: network.loss(batch, None))
     rng = np.random.default_rng(seed)
@@ -84,7 +115,7 @@ def optimise(network: Network, preset: Preset, fit: Windows, validation: Windows
                 # Each step has a seed of its own, so a resumed run repeats an unbroken one.
                 rng = np.random.default_rng([seed, step])
                 batch = fit.draw(rng, preset.batch_size, watched, preset.augment)
-                descend(tensors(batch), tf.constant(rng.integers(2**30, size=2), tf.int32))
+                cycle[step % len(cycle)](tensors(batch), tf.constant(rng.integers(2**30, size=2), tf.int32))
                 progress.advance(bar)
             run.step = step + 1
             loss, error_rad = np.mean([validate(batch) for batch in held_out], axis=(0, 2)).tolist()

@@ -74,3 +74,13 @@ def log_density(z: tf.Tensor, marginals: Sequence[Marginal], densities: Densitie
     joint = densities.log_peaks - 0.5 * tf.reduce_sum(tf.reshape(white * white, [-1, count, components, size]), 3)
     top = tf.stop_gradient(tf.reduce_max(joint, 2, keepdims=True))
     return tf.reshape(tf.math.log(tf.reduce_sum(tf.exp(joint - top), 2, keepdims=True)) + top, [-1, count])
+
+
+def rate(
+    posterior: Posterior, noise: tf.Tensor | None, marginals: Sequence[Marginal], densities: Densities
+) -> tf.Tensor:
+    """(batch, 2): log e(z|x) − log m(z) of h and c, at the mean plus `noise` standard deviations."""
+    z, log_e = posterior.mean, -tf.reduce_sum(tf.math.log(posterior.scale), 2)
+    if noise is not None:
+        z, log_e = z + posterior.scale * noise, log_e - 0.5 * tf.reduce_sum(tf.square(noise), 2)
+    return log_e - log_density(z, marginals, densities)

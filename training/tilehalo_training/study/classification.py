@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cache
-from typing import cast
 
 import keras
 import numpy as np
@@ -16,7 +15,6 @@ from tilehalo.timing import FUTURE
 from tilehalo_training.data.corpus import carve
 from tilehalo_training.data.windows import Batch, Windows
 from tilehalo_training.evaluation.evaluate import settled
-from tilehalo_training.model.network import Network
 from tilehalo_training.optimise import optimise, tensors
 from tilehalo_training.presets import Preset
 from tilehalo_training.study.cells import CELLS, CellNetwork, true_cells
@@ -35,7 +33,7 @@ def _fit(lab: Lab, preset: Preset, share: float) -> CellNetwork:
     keras.utils.set_random_seed(lab.seed)
     network = CellNetwork(preset)
     validation = Windows([*parts.validation, *parts.calibration])
-    optimise(cast(Network, network), preset, Windows(parts.fit), validation, lab.seed, checkpoint)
+    optimise(network, preset, Windows(parts.fit), validation, lab.seed, checkpoint)
     return network
 
 
