@@ -6,13 +6,14 @@ import numpy as np
 from sklearn.isotonic import IsotonicRegression
 
 from tilehalo.geometry.tiles import segments
-from tilehalo.inference.tile_calibration import CHANCE_LEVELS
-from tilehalo.store.tile_calibration import CHANCE_KNOTS, SEGMENT_STEPS
+from tilehalo.inference.tile_calibration import CHANCE_LEVELS, probed_steps
+from tilehalo.store.tile_calibration import CHANCE_KNOTS, SEGMENT_STEPS, Probes
 from tilehalo.timing import FUTURE, STEP_S
 from tilehalo_training.evaluation.tiles import GRID, SPANS, Grid, by_segment
 from tilehalo_training.evaluation.trial import Trial
 
 TILE_GRIDS = (GRID, Grid(8, 4, 110, 110), Grid(20, 10, 80, 60))
+PROBES: Probes = "few"
 TILE_WINDOWS = 2_000
 WIDENINGS = np.linspace(-0.6, 0.6, 13)
 LEAST_SHARE = 1e-4
@@ -26,7 +27,8 @@ def _tile_chances(trial: Trial, rows: range) -> list[list[float]]:
         seen = grid.seen(trial, rows)
         for i, steps in enumerate(SEGMENT_STEPS.tolist()):
             spans = segments(steps * STEP_S, 0, FUTURE // steps)
-            level = np.rint(grid.chances(trial, rows, spans).clip(0, 1) * (CHANCE_LEVELS - 1)).astype(np.intp).ravel()
+            best = grid.chances(trial, rows, spans, probed_steps(PROBES))
+            level = np.rint(best.clip(0, 1) * (CHANCE_LEVELS - 1)).astype(np.intp).ravel()
             counts[i] += np.bincount(level, minlength=CHANCE_LEVELS) / len(level)
             hits[i] += np.bincount(level, by_segment(seen, spans).ravel() > 0, CHANCE_LEVELS) / len(level)
     levels, curves = np.linspace(0, 1, CHANCE_LEVELS), []
@@ -53,4 +55,8 @@ def _share_widening(trial: Trial, rows: range) -> list[float]:
 def calibrate_tiles(trial: Trial) -> dict[str, Any]:
     """The fields of a `TileCalibration`, from windows spread over the whole trial."""
     rows = range(0, len(trial.length), -(-len(trial.length) // TILE_WINDOWS))
-    return {"tile_chances": _tile_chances(trial, rows), "share_widening": _share_widening(trial, rows)}
+    return {
+        "tile_chances": _tile_chances(trial, rows),
+        "tile_probes": PROBES,
+        "share_widening": _share_widening(trial, rows),
+    }

@@ -2,7 +2,7 @@
 
 Turning the head by one of a layout's turns only moves each tile along its ring. So a table needs the poses of one
 turn alone, and the sum over all turns is a circular convolution, which a Fourier transform makes cheap. The transform
-loses nothing: the result is the plain sum over the lattice, which `tests/service/geometry/test_lattice.py` checks.
+loses nothing: the result is the plain sum over the lattice.
 """
 
 import math
@@ -47,32 +47,31 @@ class Lattice:
         self._pitch_edges = (np.r_[-1e9, pitches_deg[1:] - spacing_deg / 2, 1e9] / 360).astype(np.float32)[:, None]
         self._log_scales = [math.log(scale / SCALE_UNIT_DEG) for scale in (SHARPEST * spacing_deg, MAX_SCALE_DEG)]
 
-        # waves[cos or sin, frequency, turn]
         angles = 2 * np.pi / turns * np.outer(np.arange(turns // 2 + 1), np.arange(turns))
-        cos, sin = self._waves = np.array([np.cos(angles), np.sin(angles)], np.float32)
-        # From both axes' tanh at the cells' edges, which each rise by 2, to the waves of the cells' masses.
-        masses = np.diff(np.eye(yaws + 1, dtype=np.float32), axis=0).reshape(turns, -1) / 4
-        self._yaw_waves = (self._waves @ masses).reshape(-1, yaws + 1)
-        # From the products of the distribution's waves and the table's, back to the turns.
+        cos, sin = np.cos(angles), np.sin(angles)
+        kinds = 2 if turns > 2 else 1  # over two turns, every sine is 0
+        self._waves = np.array([cos, sin], np.float32)[:kinds]
+        """(kinds, frequencies, turns)"""
+        # From the products of a distribution's waves and a table's, back to the turns.
         twice = np.where(np.arange(len(cos)) * 2 % turns, 2, 1)[:, None]  # for those that stand for a pair
-        inverse = np.array([[cos, sin], [sin, -cos]]) * twice / turns
-        self._inverse = inverse.transpose(0, 2, 1, 3).reshape(-1, turns).astype(np.float32)
+        inverse = np.array([[cos, sin], [sin, -cos]])[:kinds, :kinds] * twice / turns
+        self._inverse = inverse.swapaxes(1, 2).reshape(-1, turns).astype(np.float32)
         self._order = np.unique(self._rings.T, return_index=True)[1]
 
     def table(self, values: Floats) -> Floats:
         """What `expect` takes, from a value for each of `poses_deg` and each tile."""
         by_ring = values.reshape(-1, values.shape[-1])[:, self._rings]  # (poses, turns, rings)
-        waves = np.tensordot(self._waves, by_ring, (2, 1))  # (2, frequencies, poses, rings)
-        return waves.transpose(1, 2, 0, 3).reshape(*waves.shape[1:3], -1)
+        waves = np.tensordot(self._waves, by_ring, (2, 1))  # (kinds, frequencies, poses, rings)
+        return np.ascontiguousarray(waves.transpose(1, 2, 0, 3)).reshape(*waves.shape[1:3], -1)
 
     def expect(self, mixtures: Mixtures, tables: Iterable[tuple[Floats, int]]) -> Floats:
-        """(distributions, tiles). Each table comes with how many distributions in a row it is for."""
-        count, frequencies = len(mixtures.raw), self._waves.shape[1]
-        waves = self._mass_waves(mixtures).reshape(2 * count, frequencies, -1).swapaxes(0, 1)
-        products = np.empty((2 * count, frequencies, 2 * self._rings.shape[1]), np.float32)
+        """(distributions, tiles). Each table comes with the end of the run of distributions that it is for."""
+        count, (kinds, frequencies, _) = len(mixtures.raw), self._waves.shape
+        waves = self._mass_waves(mixtures).reshape(kinds * count, frequencies, -1).swapaxes(0, 1)
+        products = np.empty((kinds * count, frequencies, kinds * self._rings.shape[1]), np.float32)
         by_frequency, first = products.swapaxes(0, 1), 0
-        for table, run in tables:
-            last = first + 2 * run
+        for table, end in tables:
+            last = kinds * end
             np.matmul(waves[:, first:last], table, out=by_frequency[:, first:last])
             first = last
         by_ring = products.reshape(count, len(self._inverse), -1).swapaxes(1, 2) @ self._inverse
@@ -97,7 +96,7 @@ class Lattice:
         return weight.reshape(count, -1), centre.reshape(2, -1), sharpness.reshape(2, -1)
 
     def _mass_waves(self, mixtures: Mixtures) -> Floats:
-        """(distributions, 2 * frequencies * phases, pitches): the waves, over the turns, of each pose's mass."""
+        """(distributions, kinds * frequencies * phases, pitches): the waves, over the turns, of each pose's mass."""
         weight, (yaw, pitch), (yaw_sharpness, pitch_sharpness) = self._components(mixtures)
         apart = self._yaw_edges - yaw
         laps = np.rint(apart)
@@ -113,8 +112,8 @@ class Lattice:
         up = self._pitch_edges - pitch
         up *= pitch_sharpness
         np.tanh(up, out=up)
-        rise = up[1:] - up[:-1]
-        rise *= weight.ravel()
-        by_yaw = (across.T @ self._yaw_waves.T).reshape(*weight.shape, -1)
-        waves: Floats = by_yaw.swapaxes(1, 2) @ rise.T.copy().reshape(*weight.shape, -1)
+        # Each axis has risen by 2 in all. The quarter goes where there are fewest numbers.
+        by_yaw, by_pitch = across[1:] - across[:-1], (up[1:] - up[:-1]) * (weight.ravel() / 4)
+        by_yaw = self._waves.reshape(-1, len(self._rings)) @ by_yaw.reshape(len(self._rings), -1)
+        waves: Floats = by_yaw.reshape(-1, *weight.shape).swapaxes(0, 1) @ by_pitch.T.reshape(*weight.shape, -1)
         return waves

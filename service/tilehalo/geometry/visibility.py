@@ -21,7 +21,7 @@ STOCK_BYTES = 48 << 20
 BLEND_BYTES = 32 << 20
 _SHARE_STEP_DEG = 1.0
 _TOUCH_STEP_DEG = 2.5
-_WITHIN_CELL = np.array([(-2, 1), (-1, -2), (0, 0), (1, 2), (2, -1)]) / 5
+_WITHIN_CELL = (np.outer(np.arange(8), (1, 3)) % 8 + 0.5) / 8 - 0.5
 """A tile is touched or not, so the poses of a lattice's cell are averaged. No two of these share a yaw or a pitch."""
 
 Measure = Literal["share", "touch"]

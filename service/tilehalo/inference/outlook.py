@@ -1,10 +1,10 @@
 """What a forecast expects of each tile in each segment: its share of the viewport, and its chance of being seen."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tilehalo.geometry.lattice import Mixtures
 from tilehalo.geometry.sphere import Floats
@@ -12,9 +12,7 @@ from tilehalo.geometry.tiles import Span
 from tilehalo.geometry.visibility import TABLES, View, lattice_of
 from tilehalo.inference.model import Forecast
 
-STRIDE = 4
-"""A segment's chances are taken at its ends, and at steps this far apart between them."""
-_STEPS_AT_ONCE = 600
+_SEGMENTS_AT_ONCE = {"share": 40, "touch": 120}
 _TILES_AT_ONCE = 1 << 15
 
 
@@ -27,7 +25,7 @@ class Ask(NamedTuple):
 
 
 class Outlook:
-    """For asks of one measure and layout. Its arrays have a row for each segment of each ask, in order."""
+    """For asks of one measure and layout, sorted by view. Arrays have a row for each segment of each ask."""
 
     def __init__(self, forecast: Forecast, asks: Sequence[Ask]) -> None:
         self.asks, self._forecast = asks, forecast
@@ -43,37 +41,44 @@ class Outlook:
         parts = (steps < last) / self.steps[:, None]  # shorter segments are padded with steps that count for nothing
         steps = np.minimum(steps, last - 1)
         wider = forecast.widening[rows] + widening[steps]
-        pose_deg = forecast.pose_deg[self.rows]
-        return self._expect(Mixtures(forecast.mixture[rows, steps], pose_deg, wider[..., None], parts[..., None]), 1)
+        mixtures = Mixtures(
+            forecast.mixture[rows, steps], forecast.pose_deg[self.rows], wider[..., None], parts[..., None]
+        )
+        return self._expect(mixtures, range(1, len(rows) + 1))
 
-    def best_chances(self) -> Floats:
-        """(segments, tiles): each tile's chance at the segment's step where it is likeliest.
+    def best_chances(self, probed: NDArray[np.bool_]) -> Floats:
+        """(segments, tiles): each tile's chance at the step where it is likeliest, among `probed[first, last]`.
 
         A viewer's steps are so alike that this is close to the chance of being seen at all, and
         calibration adds the rest. Treating the steps as independent would be far too high.
         """
-        forecast, strides = self._forecast, np.arange(0, self.steps.max() + STRIDE - 1, STRIDE)
-        steps = np.minimum(self._first[:, None] + strides, self._last[:, None] - 1).ravel()
-        rows = self.rows.repeat(len(strides))
-        mixtures = Mixtures(
-            forecast.mixture[rows, steps, None], forecast.pose_deg[rows], forecast.widening[rows, None, None]
-        )
-        best: Floats = self._expect(mixtures, len(strides)).reshape(len(self.rows), len(strides), -1).max(1)
+        forecast = self._forecast
+        segments, steps = probed[self._first, self._last].nonzero()
+        rows, counts = self.rows[segments], np.bincount(segments)
+        ends = counts.cumsum()
+        raw, widening = forecast.mixture[rows, steps, None], forecast.widening[rows, None, None]
+        chances = self._expect(Mixtures(raw, forecast.pose_deg[rows], widening), ends.tolist())
+        own = ends - np.minimum(np.arange(1, counts.max() + 1)[:, None], counts)  # those with fewer repeat one
+        best: Floats = chances.take(own, axis=0).max(0)
         return best
 
-    def _expect(self, mixtures: Mixtures, per_segment: int) -> Floats:
-        runs = groupby(self.asks, lambda ask: ask.view)
-        tables = ((TABLES[view], per_segment * sum(len(ask.spans) for ask in run)) for view, run in runs)
-        return self._lattice.expect(mixtures, tables)
+    def _expect(self, mixtures: Mixtures, ends: Sequence[int]) -> Floats:
+        """`ends` says where each segment's mixtures end."""
+        segments, last = 0, {}
+        for view, _, spans in self.asks:
+            segments += len(spans)
+            last[view] = ends[segments - 1]
+        return self._lattice.expect(mixtures, ((TABLES[view], end) for view, end in last.items()))
 
 
 def outlooks(forecast: Forecast, asks: Sequence[Ask]) -> Iterator[Outlook]:
     """For asks of one measure and layout, in parts that are small enough to stay in the processor's cache."""
-    tiles = asks[0].view.layout.tiles
-    first = steps = segments = 0
-    for last, (_, _, spans) in enumerate(asks, 1):
-        steps += spans[-1].last - spans[0].first
-        segments += len(spans)
-        if steps >= _STEPS_AT_ONCE or segments * tiles >= _TILES_AT_ONCE or last == len(asks):
+    asks = sorted(asks)
+    measure, layout, *_ = asks[0].view
+    most = min(_SEGMENTS_AT_ONCE[measure], _TILES_AT_ONCE // layout.tiles)
+    first = segments = 0
+    for last, ask in enumerate(asks, 1):
+        segments += len(ask.spans)
+        if segments >= most or last == len(asks):
             yield Outlook(forecast, asks[first:last])
-            first, steps, segments = last, 0, 0
+            first, segments = last, 0

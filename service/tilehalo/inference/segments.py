@@ -1,13 +1,12 @@
 """The `tiles` field of a batch's replies."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tilehalo.geometry.sphere import Floats
-from tilehalo.geometry.tiles import Span
 from tilehalo.geometry.visibility import View, is_ready, prepare
 from tilehalo.inference.halo import tile_halos
 from tilehalo.inference.model import Forecast, Model
@@ -20,9 +19,13 @@ MANY_TILES = 512
 Written = dict[str, Any]
 
 
+def _fields(request: PredictRequest) -> Sequence[str]:
+    return request.fields or ("tiles",)
+
+
 def _views(request: PredictRequest) -> list[View]:
     """The tables that the request's fields need."""
-    tiles, fields = request.tiles, request.fields or ("tiles",)
+    tiles, fields = request.tiles, _fields(request)
     views = []
     if tiles is not None:
         if "tiles.share" in fields:
@@ -43,27 +46,18 @@ def add_tiles(model: Model, requests: Sequence[PredictRequest], forecast: Foreca
     for row, request in enumerate(requests):
         if (tiles := request.tiles) is not None and (views := _views(request)):
             spans = tiles.spans
-            replies[row]["tiles"] = [_bounds(span) for span in spans]
+            replies[row]["tiles"] = [{"start_s": span.start_s, "end_s": span.end_s} for span in spans]
+            if spans[-1].partial:
+                replies[row]["tiles"][-1]["partial"] = True
             for view in views:
                 # By the segments' length too, since each is padded to the longest.
                 alike[view.measure, view.layout, tiles.segment_s // 1].append(Ask(view, row, spans))
     for (measure, *_), asks in alike.items():
-        asks.sort()  # those with one viewport side by side
         for outlook in outlooks(forecast, asks):
             if measure == "share":
                 _add_shares(model, outlook, replies)
             else:
                 _add_halos(model, outlook, requests, replies)
-
-
-def _bounds(span: Span) -> Written:
-    if span.partial:
-        return {"start_s": span.start_s, "end_s": span.end_s, "partial": True}
-    return {"start_s": span.start_s, "end_s": span.end_s}
-
-
-def _segments(outlook: Outlook, replies: list[Written]) -> Iterator[Written]:
-    return (segment for ask in outlook.asks for segment in replies[ask.row]["tiles"])
 
 
 def rounded_shares(shares: Floats) -> Floats:
@@ -78,17 +72,22 @@ def rounded_shares(shares: Floats) -> Floats:
 
 
 def _add_shares(model: Model, outlook: Outlook, replies: list[Written]) -> None:
-    shares = rounded_shares(outlook.shares(model.calibrator.tiles.share_widening))
-    for segment, share in zip(_segments(outlook, replies), shares, strict=True):
-        segment["share"] = share
+    shares = iter(rounded_shares(outlook.shares(model.calibrator.tiles.share_widening)))
+    for ask in outlook.asks:
+        for segment in replies[ask.row]["tiles"]:
+            segment["share"] = next(shares)
 
 
 def _add_halos(model: Model, outlook: Outlook, requests: Sequence[PredictRequest], replies: list[Written]) -> None:
-    asked = [requests[row] for row in outlook.rows.tolist()]
-    coverage = np.array([request.coverage for request in asked], np.float32)
-    probabilities, orders, sizes = tile_halos(outlook.best_chances(), outlook.steps, coverage, model.calibrator.tiles)
-    results = zip(_segments(outlook, replies), asked, probabilities, orders, sizes.tolist(), strict=True)
-    for segment, request, probability, order, size in results:
-        segment["halo"] = order[:size]
-        if request.fields is None or "tiles" in request.fields:
-            segment["probability"] = probability
+    calibrator, asks = model.calibrator.tiles, outlook.asks
+    coverage = np.array([requests[ask.row].coverage for ask in asks], np.float32).repeat(
+        [len(ask.spans) for ask in asks]
+    )
+    halos = tile_halos(outlook.best_chances(calibrator.probed), outlook.steps, coverage, calibrator)
+    results = zip(halos.probability, halos.order, halos.size.tolist(), strict=True)
+    for ask in asks:
+        whole = "tiles" in _fields(requests[ask.row])
+        for segment, (probability, order, size) in zip(replies[ask.row]["tiles"], results, strict=False):
+            segment["halo"] = order[:size]
+            if whole:
+                segment["probability"] = probability

@@ -33,9 +33,9 @@ class Grid(NamedTuple):
         view = View(measure, Layout(self.columns, self.rows), self.width_deg, self.height_deg)
         return outlooks(trial.forecast, [Ask(view, row, spans) for row in rows])
 
-    def chances(self, trial: Trial, rows: range, spans: Sequence[Span]) -> Floats:
+    def chances(self, trial: Trial, rows: range, spans: Sequence[Span], probed: NDArray[np.bool_]) -> Floats:
         """(rows * segments, tiles), before calibration."""
-        return np.concatenate([outlook.best_chances() for outlook in self.outlooks(trial, rows, "touch", spans)])
+        return np.concatenate([outlook.best_chances(probed) for outlook in self.outlooks(trial, rows, "touch", spans)])
 
     def shares(self, trial: Trial, rows: range, spans: Sequence[Span], widening: Floats) -> Floats:
         """(rows * segments, tiles)"""
@@ -75,7 +75,8 @@ class TileOutcome:
         rows, calibrator = range(len(trial.length)), trial.model.calibrator.tiles
         steps = np.tile([span.last - span.first for span in SPANS], len(rows))
         coverage = np.full(len(steps), trial.coverage, np.float32)
-        probability, order, count = tile_halos(GRID.chances(trial, rows, SPANS), steps, coverage, calibrator)
+        best = GRID.chances(trial, rows, SPANS, calibrator.probed)
+        probability, order, count = tile_halos(best, steps, coverage, calibrator)
         fetched = np.zeros(probability.shape, bool)
         np.put_along_axis(fetched, order, np.arange(order.shape[1]) < count[:, None], 1)
         seen = by_segment(GRID.seen(trial, rows), SPANS) > 0
