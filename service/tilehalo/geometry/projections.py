@@ -64,21 +64,25 @@ class Layout(NamedTuple):
         """(rows + 1,): the rows' edges, from the top down."""
         place = np.linspace(1, -1, self.rows + 1)
         if self.projection == "equirect":
-            return np.tan(np.radians((90 * place).clip(-_POLE_DEG, _POLE_DEG)))
-        return self._on_cube(place)
+            heights: Floats = np.tan(np.radians((90 * place).clip(-_POLE_DEG, _POLE_DEG)))
+        else:
+            heights = self._on_cube(place)
+        return heights
 
     def _on_cube(self, place: Floats) -> Floats:
         """From a place in a face's picture to the place on the cube's face, both from -1 to 1."""
-        return np.tan(np.pi / 4 * place) if self.projection == "eac" else place
+        if self.projection == "eac":
+            place = np.tan(np.pi / 4 * place)
+        return place
 
     def rings(self) -> Ints:
         """(turns, rings): the tiles that take each other's places as the sphere turns right in equal steps.
 
         Every tile is in one ring. One that is centred on a pole fills a ring by itself.
         """
-        number = np.arange(self.tiles).reshape(self.faces, self.rows, self.columns)
+        number: Ints = np.arange(self.tiles).reshape(self.faces, self.rows, self.columns)
         if self.projection == "equirect":
-            return number[0].T
+            return number.reshape(self.rows, self.columns).T
         right, left, up, down, front, back = number
         if self.rows == self.columns:
             turns, onto = 4, np.ravel([back, front, np.rot90(up, -1), np.rot90(down), right, left])

@@ -87,7 +87,8 @@ def is_ready(view: View) -> bool:
     return view in TABLES or all(stock in _STOCK for stock, _ in _stock_views(view))
 
 
-def prepare(view: View) -> None:
+def prepare(*views: View) -> None:
     """Do the slow work, without holding up the blends of other views."""
-    for stock, _ in _stock_views(view):
-        _STOCK[stock]
+    for view in views:
+        for stock, _ in _stock_views(view):
+            _STOCK[stock]

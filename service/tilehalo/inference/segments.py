@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ def _views(request: PredictRequest) -> list[View]:
 def preparation(request: PredictRequest) -> Callable[[], object] | None:
     """Slow work that this request's tiles still need, for a server to run in a thread first."""
     missing = [view for view in _views(request) if not is_ready(view)]
-    return (lambda: [prepare(view) for view in missing]) if missing else None
+    return partial(prepare, *missing) if missing else None
 
 
 def add_tiles(model: Model, requests: Sequence[PredictRequest], forecast: Forecast, replies: list[Written]) -> None:
