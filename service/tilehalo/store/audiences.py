@@ -1,97 +1,50 @@
-"""A folder of audiences: one small file for each minute of each video.
+"""A folder of audiences, as a predictor reads it: each minute's file with the journals laid over it."""
 
-A file is named by the hash of the video's id, which is therefore never a path. It holds `HEADER`, then
-the block's viewers and looks under zlib, whose checksum shows damage.
-"""
-
-import fcntl
-import hashlib
 import logging
-import struct
-import zlib
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from threading import Lock, Thread
 
-import numpy as np
+from cachetools import LRUCache
 
-from tilehalo.cache import Cache
-from tilehalo.errors import TilehaloError
-from tilehalo.files import write_atomically
-from tilehalo.store.blocks import MEMBERS, WIDTH, Block, block_numbers, gather
+from tilehalo.request.schema import Video
+from tilehalo.store import audience_files, journals
+from tilehalo.store.audience_files import AudienceError as AudienceError
+from tilehalo.store.audience_files import Key as Key
+from tilehalo.store.audience_files import block_path as block_path
+from tilehalo.store.audience_folder import add_traces as add_traces
+from tilehalo.store.blocks import BLOCK, Block
+from tilehalo.timing import STEP_S
 
-if TYPE_CHECKING:
-    from tilehalo.traces import Trace
-
-FORMAT_VERSION = 1
-MAGIC = b"tilehalo-audience"
-HEADER = struct.Struct(f"<{len(MAGIC)}sHH")  # magic, format version, members
-CACHE_BYTES = 32 << 20
-_MEMBER_BYTES = 8 + 3 * WIDTH
-_ENTRY_BYTES = 16 << 10
+CACHE_BYTES = 96 << 20
+ENTRY_BYTES = 24 << 10
 """What even a missing block is charged, which bounds the files that `refresh` has to look at."""
+MOST_READS = 4096
+"""Reads that may wait or be under way. Past it, a request goes without its audience."""
+MOST_THREADS = 32
+PATIENCE_S = 0.5
+"""How long `refresh` waits for the reads that it began."""
 
-Key = tuple[str, int]
-"""A video's id and a block's number."""
 Stamp = tuple[int, int, int] | None
 
 logger = logging.getLogger(__name__)
 
 
-class AudienceError(TilehaloError):
-    """An audience folder or file cannot be used."""
+def key_of(video: Video) -> Key:
+    return video.id, round(video.time_s / STEP_S) // BLOCK
 
 
-def block_path(directory: Path, key: Key) -> Path:
-    name = hashlib.sha256(key[0].encode(errors="surrogatepass")).hexdigest()[:32]
-    return directory / name[:2] / f"{name}.{key[1]}.audience"
-
-
-def _encode(block: Block) -> bytes:
-    body = block.viewers.astype("<u8").tobytes() + block.looks.tobytes()
-    return HEADER.pack(MAGIC, FORMAT_VERSION, len(block.viewers)) + zlib.compress(body, 1)
-
-
-def _read(path: Path) -> Block | None:
-    try:
-        with path.open("rb") as file:
-            magic, version, members = HEADER.unpack(file.read(HEADER.size))
-            if magic == MAGIC and version != FORMAT_VERSION:
-                raise AudienceError(f"{path} has format version {version}; this tilehalo reads {FORMAT_VERSION}")
-            inflater = zlib.decompressobj()
-            body = inflater.decompress(file.read(2 * MEMBERS * _MEMBER_BYTES), MEMBERS * _MEMBER_BYTES + 1)
-    except FileNotFoundError:
-        return None
-    except (OSError, struct.error, zlib.error) as error:
-        raise AudienceError(f"{path} is damaged: {error}") from None
-    if magic != MAGIC or not inflater.eof or not members or len(body) != members * _MEMBER_BYTES:
-        raise AudienceError(f"{path} is damaged: it is cut short, or is not an audience file")
-    looks = np.frombuffer(body, np.int8, offset=8 * members).reshape(3, WIDTH, members)
-    return Block(np.frombuffer(body, "<u8", members), looks)
-
-
-def add_traces(directory: Path, traces: Iterable["Trace"]) -> int:
-    """Add viewers to the folder's audiences, and give the number of videos. Adding them again changes nothing."""
-    videos = defaultdict(list)
-    for trace in traces:
-        videos[trace.video].append(trace)
-    directory.mkdir(parents=True, exist_ok=True)
-    with (directory / ".lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # two writers would each drop the other's viewers
-        for video, own in videos.items():
-            paths = {number: block_path(directory, (video, number)) for t in own for number in block_numbers(t)}
-            earlier = {number: block for number, path in paths.items() if (block := _read(path)) is not None}
-            for number, block in gather(own, earlier).items():
-                paths[number].parent.mkdir(exist_ok=True)
-                write_atomically(paths[number], _encode(block))
-    return len(videos)
-
-
-class _Entry(NamedTuple):
+@dataclass(slots=True)
+class _Entry:
     block: Block | None
     path: Path
     stamp: Stamp
+
+
+_STALE: Stamp = (-1, -1, -1)
 
 
 def _stamp(path: Path) -> Stamp:
@@ -102,35 +55,126 @@ def _stamp(path: Path) -> Stamp:
     return status.st_ino, status.st_size, status.st_ctime_ns
 
 
+def _size(entry: _Entry) -> int:
+    return max(ENTRY_BYTES, entry.block.looks.nbytes if entry.block else 0)
+
+
 class Audiences:
-    """Reads blocks on demand into a bounded cache. A damaged one is reported once and treated as missing."""
+    """Reads blocks on demand into a bounded cache. A damaged one is reported once and treated as missing.
 
-    def __init__(self, directory: Path | str, on_damaged: Callable[[str], None] | None = None) -> None:
+    When `serving`, `block` never waits for the disk and only `fetch` reads it, and the folder may be missing.
+    """
+
+    def __init__(
+        self, directory: Path | str, on_damaged: Callable[[str], None] | None = None, *, serving: bool = False
+    ) -> None:
         self.directory = Path(directory)
-        if not self.directory.is_dir():
-            raise AudienceError(f"the audience folder {self.directory} does not exist")
-        self._on_damaged = on_damaged or logger.warning
-        self._cache: Cache[Key, _Entry] = Cache(
-            self._load, lambda entry: max(_ENTRY_BYTES, entry.block.looks.nbytes if entry.block else 0), CACHE_BYTES
-        )
-
-    def _load(self, key: Key) -> _Entry:
-        path = block_path(self.directory, key)
-        stamp = _stamp(path)  # taken first, so that a change during the read is seen by the next refresh
-        try:
-            return _Entry(_read(path), path, stamp)
-        except AudienceError as error:
-            self._on_damaged(str(error))
-            return _Entry(None, path, stamp)
+        self.on_damaged = on_damaged or logger.warning
+        self._serving = serving
+        self._cache: LRUCache[Key, _Entry] = LRUCache(CACHE_BYTES, _size)
+        self._reads: dict[Key, Future[None]] = {}
+        self._waiting: deque[Key] = deque()
+        self._threads = 0
+        self._guard = Lock()  # of the four above. No lock is held across a read of the disk
+        self._journals: set[str] = set()
+        self._news: journals.Index = {}
+        self._laying = Lock()  # so that a block that is being read misses no journal that arrives meanwhile
+        if not serving:
+            self.refresh()
 
     def is_cached(self, key: Key) -> bool:
         return key in self._cache
 
+    def cached(self, key: Key) -> Block | None:
+        entry = self._entry(key)
+        return entry.block if entry else None
+
     def block(self, key: Key) -> Block | None:
-        return self._cache[key].block
+        entry = self._entry(key)
+        if entry is None and not self._serving:
+            entry = self._load(key)
+        return entry.block if entry else None
+
+    def fetch(self, video: Video | None) -> Future[None] | None:
+        """Begin to read a request's block, unless it is cached. The future never fails, and cannot be cancelled."""
+        if video is None or (key := key_of(video)) in self._cache:
+            return None
+        return self._begin(key)
 
     def refresh(self) -> None:
-        """Read again the cached blocks whose files have changed, appeared or gone."""
-        for key, entry in self._cache.items():
-            if _stamp(entry.path) != entry.stamp:
-                self._cache.reload(key)
+        """Bring the cached blocks up to date. While the folder is gone they stay as they are, and this raises."""
+        if not self.directory.is_dir():
+            raise AudienceError(f"the audience folder {self.directory} does not exist")
+        self._follow_journals()
+        with self._guard:
+            # Not through the cache's own look-up, which would count as a use of each.
+            entries = [(key, super(LRUCache, self._cache).__getitem__(key)) for key in self._cache]
+        changed = [key for key, entry in entries if key not in self._reads and _stamp(entry.path) != entry.stamp]
+        wait([read for key in changed if (read := self._begin(key))], PATIENCE_S)
+
+    def _entry(self, key: Key) -> _Entry | None:
+        with self._guard:
+            try:
+                return self._cache[key]
+            except KeyError:
+                return None
+
+    def _follow_journals(self) -> None:
+        listed = journals.listed(self.directory)
+        names = {entry.name for entry in listed}
+        folded = not self._journals <= names
+        news = journals.read([e for e in listed if folded or e.name not in self._journals], self.on_damaged)
+        with self._laying:
+            if folded:  # some of what they held may have been forgotten, not folded
+                for entry in filter(None, map(self._entry, self._news)):
+                    entry.stamp = _STALE
+                self._news = {}
+            self._journals = names
+            for key, pieces in news.items():
+                self._news.setdefault(key, bytearray()).extend(pieces)
+                if (old := self._entry(key)) and (block := journals.lay_over(old.block, pieces)) is not old.block:
+                    self._keep(key, _Entry(block, old.path, old.stamp))
+
+    def _keep(self, key: Key, entry: _Entry) -> None:
+        with self._guard:
+            self._cache[key] = entry
+
+    def _load(self, key: Key) -> _Entry:
+        path = block_path(self.directory, key)
+        entry = _Entry(None, path, _stamp(path))  # stamped first, so that a change during the read is seen
+        try:
+            stored = audience_files.read(path)
+            entry.block = stored.block if stored else None
+        except AudienceError as error:
+            self.on_damaged(str(error))
+        with self._laying:
+            entry.block = journals.lay_over(entry.block, bytes(self._news.get(key, b"")))
+            self._keep(key, entry)
+        return entry
+
+    def _begin(self, key: Key) -> Future[None] | None:
+        """One read of a file however many ask, in a daemon thread: a stuck one holds up no other, nor the exit."""
+        with self._guard:
+            if key not in self._reads and len(self._reads) < MOST_READS:
+                self._reads[key] = Future()
+                self._reads[key].set_running_or_notify_cancel()
+                self._waiting.append(key)
+                if self._threads < MOST_THREADS:
+                    Thread(target=self._read_waiting, name="audience-read", daemon=True).start()
+                    self._threads += 1
+            return self._reads.get(key)
+
+    def _read_waiting(self) -> None:
+        while True:
+            with self._guard:
+                if not self._waiting:
+                    self._threads -= 1
+                    return
+                key = self._waiting.popleft()
+            try:
+                self._load(key)
+            except Exception:
+                logger.exception("an audience was not read")
+            with self._guard:
+                read = self._reads.pop(key)
+            read.set_result(None)

@@ -1,53 +1,36 @@
 """Streams kept as pseudonymous traces, in a folder of bounded size."""
 
+import calendar
 import os
 import re
 import secrets
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from tilehalo.errors import TilehaloError
-from tilehalo.geometry.sphere import Floats
-from tilehalo.request.schema import Video
-from tilehalo.timing import MAX_GAP_S
+from tilehalo.files import locked, replacing
+from tilehalo.store import forgotten
+from tilehalo.store.audience_files import video_hash
+from tilehalo.store.audience_folder import LOCK, MIN_FILE_BYTES
+from tilehalo.store.blocks import pseudonym, viewer_hash
+from tilehalo.store.forgotten import Forgotten
+from tilehalo.store.playback import POSE_BYTES, Count, Gathered, Pending, on_video_clock
 from tilehalo.traces import write_rows
 
-SEEK_S = 0.3
-"""A video's clock that strays further than this from steady playback has jumped. Less is the jitter of frames."""
-MIN_RATE, MAX_RATE = 0.5, 2.0
-"""Outside these rates a viewer is paused or skimming, and their motion says little about the video's clock."""
-MAX_VIDEO_S = 1e7
-MAX_PENDING_POSES = 1_000_000
-POSE_BYTES = 24
-MIN_FILE_BYTES = 16 << 10
-"""What a small file counts as, so that the limit bounds the number of files too."""
-OWN_FILE = re.compile(r"recording-\d{8}T\d{6}Z-[0-9a-f]{12}\.parquet")
-
-
-@dataclass(frozen=True, slots=True)
-class Stretch:
-    """One viewer's steady playback of one video, tied to the stream's clock at one moment."""
-
-    video: str
-    viewer: str
-    number: int
-    rate: float
-    stream_s: float
-    video_s: float
-
-
-Pending = dict[Stretch, bytearray]
-"""Float64 rows of the stream's time, yaw and pitch."""
+EVERY_S, EVERY_POSES = 10.0, 100_000
+MOMENT = "%Y%m%dT%H%M%SZ"
+OWN_FILE = re.compile(r"recording-(\d{8}T\d{6}Z)-[0-9a-f]{12}\.parquet")
 
 
 class Recorder:
-    """Gathers poses in memory. `take` hands them over, and `write` is meant for a thread."""
+    """Writes what has gathered in `pending`. Its methods block, and are meant for one thread."""
 
-    def __init__(self, directory: Path, limit_bytes: int) -> None:
+    def __init__(self, directory: Path, limit_bytes: int, count: Count) -> None:
         directory.mkdir(mode=0o750, parents=True, exist_ok=True)
         if not os.access(directory, os.W_OK | os.X_OK):
             raise TilehaloError(f"{directory}: cannot record into a folder that is not writable")
@@ -55,85 +38,103 @@ class Recorder:
         zero = np.zeros(1)
         with TemporaryDirectory(prefix=".", dir=directory) as trial:
             write_rows(Path(trial) / ".trial.parquet", ["video"], ["viewer"], zero, zero, zero, [0])
-        self.directory = directory
-        self.limit_bytes = limit_bytes
-        self.pending_poses = 0
-        self._pending: Pending = {}
-        self._dropped = 0
+        self.directory, self.limit_bytes, self._count = directory, limit_bytes, count
+        self.pending = Pending()
         self._unchecked_bytes = limit_bytes
+        self._flushed_at = time.monotonic()
 
-    def add(self, stretch: Stretch, poses: Floats) -> None:
-        if self.pending_poses + len(poses) > MAX_PENDING_POSES:
-            self._dropped += len(poses)
-            return
-        self._pending.setdefault(stretch, bytearray()).extend(poses.tobytes())
-        self.pending_poses += len(poses)
+    def flush_if_due(self) -> None:
+        if self.pending.poses >= EVERY_POSES or time.monotonic() - self._flushed_at > EVERY_S:
+            self.flush()
 
-    def take(self) -> tuple[Pending, int]:
-        """What has gathered, and how many poses found no room."""
-        taken = self._pending, self._dropped
-        self._pending, self._dropped, self.pending_poses = {}, 0, 0
-        return taken
-
-    def write(self, pending: Pending) -> None:
+    def flush(self) -> None:
         """Add one whole file, then delete the oldest recordings that are over the limit."""
-        stretches = list(pending)
-        owner = np.repeat(np.arange(len(stretches)), [len(rows) // POSE_BYTES for rows in pending.values()])
-        stream_s, yaw_deg, pitch_deg = np.frombuffer(b"".join(pending.values())).reshape(-1, 3).T
-        rate, tied_stream_s, tied_video_s = np.array([(s.rate, s.stream_s, s.video_s) for s in stretches])[owner].T
-        video, viewer, number = np.array([(s.video, s.viewer, s.number) for s in stretches], object)[owner].T
-        time_s = (tied_video_s + (stream_s - tied_stream_s) * rate).round(4)
-        moment = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-        # The names sort by time, which is the order in which readers join a stretch that spans files.
-        path = self.directory / f"recording-{moment}-{time.time_ns() % 10**9:08x}{secrets.token_hex(2)}.parquet"
-        write_rows(path, video.tolist(), viewer.tolist(), time_s, yaw_deg, pitch_deg, number.tolist())
-        self._unchecked_bytes += max(path.stat().st_size, MIN_FILE_BYTES)
+        self._flushed_at = time.monotonic()
+        gathered, dropped = self.pending.take()
+        self._count("recording_dropped", dropped)
+        if not gathered:
+            return
+        try:
+            self.directory.mkdir(mode=0o750, exist_ok=True)
+            with forgotten.writing(self.directory) as notes:
+                gathered = {s: rows for s, rows in gathered.items() if not notes.cover(s.viewing)}
+                size = self._write(gathered) if gathered else 0
+        except (TilehaloError, OSError):
+            self._count("recording_dropped", _poses(gathered))
+            raise
+        self._count("recorded_poses", _poses(gathered))
+        self._unchecked_bytes += max(size, MIN_FILE_BYTES)
         if self._unchecked_bytes > self.limit_bytes / 100:  # listing a full folder is too slow to do for every file
             self._unchecked_bytes = 0
             self._trim()
 
+    def _write(self, gathered: Gathered) -> int:
+        owner, time_s, angles_deg = on_video_clock(gathered)
+        names = [(s.viewing.video, pseudonym(s.viewing.viewer), s.number) for s in gathered]
+        video, viewer, number = np.array(names, object)[owner].T.tolist()
+        moment = time.strftime(MOMENT, time.gmtime())
+        # The names sort by time, which is the order in which readers join a stretch that spans files.
+        path = self.directory / f"recording-{moment}-{time.time_ns() % 10**9:08x}{secrets.token_hex(2)}.parquet"
+        write_rows(path, video, viewer, time_s, angles_deg[:, 0], angles_deg[:, 1], number)
+        return path.stat().st_size
+
     def _trim(self) -> None:
         room = self.limit_bytes * 0.99
-        for path in sorted((p for p in self.directory.iterdir() if OWN_FILE.fullmatch(p.name)), reverse=True):
-            try:
+        for path in reversed(_recordings(self.directory)):
+            with suppress(FileNotFoundError):  # another worker is trimming too
                 room -= max(path.stat().st_size, MIN_FILE_BYTES)
                 if room < 0:
                     path.unlink()
-            except FileNotFoundError:  # another worker is trimming too
+                    self._count("recordings_deleted", 1)
+
+
+def _poses(gathered: Gathered) -> int:
+    return sum(map(len, gathered.values())) // POSE_BYTES
+
+
+def _recordings(directory: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted(path for path in directory.iterdir() if OWN_FILE.fullmatch(path.name))
+
+
+def forget(directory: Path, what: Forgotten, on_damaged: Callable[[str], None]) -> int:
+    """Delete poses from the folder's recordings, and give how many. Other files are left alone."""
+    import pyarrow as pa
+
+    poses = 0
+    with locked(directory / LOCK):
+        forgotten.note(directory, what, drafts_in=directory)
+        for path in _recordings(directory):
+            try:
+                named_s = calendar.timegm(time.strptime(path.name.split("-")[1], MOMENT))
+                if min(named_s, path.stat().st_mtime) <= what.before_s:
+                    poses += _forget_in(path, what)
+            except FileNotFoundError:  # deleted for space meanwhile
                 continue
+            except (pa.ArrowException, OSError, KeyError) as error:
+                if what.viewer is None and what.video is None:
+                    path.unlink()  # whatever it holds was to go
+                else:
+                    on_damaged(f"{path} was not changed: {error}")
+    return poses
 
 
-class Recording:
-    """One stream's poses, cut wherever playback is not steady. The pseudonym is random and lasts for the stream."""
+def _forget_in(path: Path, what: Forgotten) -> int:
+    import pyarrow.parquet as pq
 
-    __slots__ = ("_last_s", "_messages", "_recorder", "_stretch", "_viewer")
+    with path.open("rb") as source:
+        file = pq.ParquetFile(source, page_checksum_verification=True)
+        doomed = np.ones(file.metadata.num_rows, bool)
+        for column, hashed, wanted in ("viewer", viewer_hash, what.viewer), ("video", video_hash, what.video):
+            if wanted is not None:
+                names = file.read([column])[column].combine_chunks().dictionary_encode()
+                doomed &= np.array([hashed(name) == wanted for name in names.dictionary.to_pylist()])[names.indices]
+        if doomed.all():
+            path.unlink()
+        elif doomed.any():
+            with replacing(path) as draft:
+                pq.write_table(file.read().filter(~doomed), draft, compression="zstd", write_page_checksum=True)
+    return int(doomed.sum())
 
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
-        self._viewer = secrets.token_hex(8)
-        self._stretch: Stretch | None = None
-        self._messages = 0
-        self._last_s = 0.0
 
-    def add(self, video: Video | None, poses: Floats, reset: bool) -> None:
-        """`poses` are one message's (n, 3) rows of time, yaw and pitch; `video` is the player's state at the last."""
-        self._messages += 1
-        if video is None or not (MIN_RATE <= video.rate <= MAX_RATE and 0 <= video.time_s < MAX_VIDEO_S):
-            self._stretch = None
-            return
-        now_s, before_s = float(poses[-1, 0]), self._last_s
-        self._last_s = now_s
-        stretch = self._stretch
-        if (
-            stretch is None
-            or reset
-            or (stretch.video, stretch.rate) != (video.id, video.rate)
-            or poses[0, 0] - before_s > MAX_GAP_S
-            or abs(stretch.video_s + (now_s - stretch.stream_s) * stretch.rate - video.time_s) > SEEK_S
-        ):
-            stretch = self._stretch = Stretch(video.id, self._viewer, self._messages, video.rate, now_s, video.time_s)
-            # Playback changed somewhere within this message, so only its last pose has a known place in the video.
-            since_s = now_s if self._messages > 1 else now_s - video.time_s / video.rate - 1e-6
-            after_gaps_s = poses[1:, 0][np.diff(poses[:, 0]) > MAX_GAP_S]  # a gap may have been a pause
-            poses = poses[poses[:, 0] >= after_gaps_s.max(initial=since_s)]
-        self._recorder.add(stretch, poses)
+Recording = Recorder  # the old front imports this name
