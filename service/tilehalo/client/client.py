@@ -1,9 +1,9 @@
 """The Python client: the server's answers within a deadline, and its own from the current view when there are none."""
 
 import logging
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from tilehalo.client.spread import spread
 from tilehalo.client.transport import ServerError, Transport
 from tilehalo.errors import RequestError
 from tilehalo.geometry.sphere import Floats
-from tilehalo.request.poses import Refusals, read_poses
+from tilehalo.request.poses import InvalidRows, read_poses
 from tilehalo.request.schema import MAX_POSES, PredictRequest, Tiles
 from tilehalo.timing import FUTURE, STEP_S
 
@@ -163,7 +163,9 @@ class Client:
 def _window(tiles: Mapping[str, Any]) -> tuple[dict[str, Any], float]:
     """The part of a segment that the server can answer, or its last step; and the time to the segment's middle."""
     start_s, segment_s = tiles.get("start_s", 0.0), tiles.get("segment_s", 1.0)
-    if not (isinstance(start_s, Real) and isinstance(segment_s, Real) and np.isfinite([start_s, segment_s]).all()):
+    if not all(
+        isinstance(time_s, int | float | np.number) and math.isfinite(time_s) for time_s in (start_s, segment_s)
+    ):
         raise RequestError.at("tiles", cause="start_s and segment_s must be numbers of seconds")
     if segment_s <= 0:
         raise RequestError.at("tiles", "segment_s", cause="it must be above 0")
@@ -190,8 +192,8 @@ def _view(request: PredictRequest) -> Floats:
     """The last pose in the picture's frame, read and checked by the server's own rules."""
     try:
         view_deg: Floats = read_poses([request], [None], request.format).angles_deg[-1]
-    except Refusals as refusals:
-        raise refusals.errors[0] from None
+    except InvalidRows as invalid:
+        raise invalid.errors[0] from None
     return view_deg
 
 
@@ -214,7 +216,9 @@ def _question(request: Mapping[str, Any]) -> _Question:
         body = orjson.dumps(request, default=lambda array: array.tolist(), option=orjson.OPT_SERIALIZE_NUMPY)
         numbers = 5 * len(request["history"]) + 4 * FUTURE * (request.get("samples") or 1)
     except (TypeError, ValueError):
-        raise RequestError.at(cause="a request holds only numbers, text, lists, arrays and dicts") from None
+        raise RequestError.at(
+            cause="history must be a list, and a request holds only numbers, text and lists"
+        ) from None
     if request.get("tiles") is not None:
         grid = Tiles.from_json(orjson.dumps(request["tiles"], option=orjson.OPT_SERIALIZE_NUMPY))
         numbers += 3 * grid.layout.tiles * len(grid.spans)

@@ -103,7 +103,14 @@ export interface Reply {
   rate?: { h: number; c: number };
   confidence?: number;
   halo_deg?: number[];
-  tiles: { start_s: number; end_s: number; halo: number[]; probability?: number[]; share?: number[]; partial?: boolean }[];
+  tiles: {
+    start_s: number;
+    end_s: number;
+    halo: number[];
+    probability?: number[];
+    share?: number[];
+    partial?: boolean;
+  }[];
   audience?: number;
 }
 

@@ -399,7 +399,7 @@ class Head {
 const SEEK_S = 0.5; // a video's clock is never this far from where playing would have put it
 const HAVE_FUTURE_DATA = 3;
 const MAX_RATE = 16;
-const MILLISECONDS = { frames: 20, leastRate: 200, mostRate: 5000 };
+const MILLISECONDS = { ticks: 8, leastSpeed: 500, mostSpeed: 2000 };
 
 /** The video's clock. With no video it stands at 0, so that a segment's start counts from now. */
 class Playhead {
@@ -408,10 +408,11 @@ class Playhead {
   rate = 1;
   readS = 0; // when `timeS` was true
   steadyS = -Infinity; // since when it has played without a seek or a change of rate
-  #racing = 0; // the frames in a row in which it ran about a thousand times too fast
+  #tickedS = 0;
+  #racing = 0; // the ticks in a row at which it ran about a thousand times too fast
 
   get inMilliseconds() {
-    return this.#racing >= MILLISECONDS.frames;
+    return this.#racing >= MILLISECONDS.ticks;
   }
 
   /** Gives "seek", "rate" or nothing, for what has happened since the last reading. */
@@ -430,12 +431,17 @@ class Playhead {
     if (!video || !before.video) return undefined;
 
     const [playedS, passedS] = [this.timeS - before.timeS, nowS - before.readS];
-    const racing = playedS > MILLISECONDS.leastRate * passedS && playedS < MILLISECONDS.mostRate * passedS;
-    if (playedS) this.#racing = racing ? this.#racing + 1 : 0;
+    if (playedS) this.#tick(playedS, nowS);
     const sought = Math.abs(playedS - passedS * before.rate) > SEEK_S;
     if (!sought && rate === before.rate) return undefined;
     this.steadyS = nowS;
     return sought ? "seek" : "rate";
+  }
+
+  #tick(playedS, nowS) {
+    const speed = playedS / (nowS - this.#tickedS) / this.rate;
+    this.#tickedS = nowS;
+    this.#racing = speed > MILLISECONDS.leastSpeed && speed < MILLISECONDS.mostSpeed ? this.#racing + 1 : 0;
   }
 
   /** What the clock said at a moment of the steady stretch. */
@@ -464,8 +470,7 @@ class Playhead {
 const MAX_UNANSWERED = 4;
 const SILENCE_S = 3; // a connection that owes an answer for this long is dead
 const RETRY_S = { first: 0.25, most: 8 };
-const ROUTINE_CLOSES = [1001, 1012]; // idle; draining or too old
-const TRY_AGAIN_LATER = 1013;
+const CLOSED = { idle: 1001, abnormally: 1006, restarting: 1012, overloaded: 1013 };
 const UNAUTHORISED = 401;
 
 /** One character for each byte of the key's UTF-8, as `btoa` and HTTP headers need. */
@@ -562,7 +567,7 @@ class Link {
     this.#socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
     this.#socket.onclose = ({ code }) => this.#closed(code);
     // Node.js ends a failed handshake with no close event.
-    this.#socket.onerror = () => this.#opened || this.#closed(1006);
+    this.#socket.onerror = () => this.#opened || this.#closed(CLOSED.abnormally);
   }
 
   #receive(reply) {
@@ -578,11 +583,11 @@ class Link {
   }
 
   async #closed(code) {
-    if (code === TRY_AGAIN_LATER) return this.#lose("overloaded", "the server is overloaded");
-    const opened = this.#opened;
+    if (code === CLOSED.overloaded) return this.#lose("overloaded", "the server is overloaded");
+    if (code === CLOSED.idle) this.#failures = 0; // a long pause must not make the way back longer
     this.#lose();
-    if (ROUTINE_CLOSES.includes(code)) return;
-    const unauthorised = !opened && (await this.#isUnauthorised());
+    if (code === CLOSED.idle || code === CLOSED.restarting) return;
+    const unauthorised = !this.#opened && (await this.#isUnauthorised());
     if (this.#retryS === Infinity || this.#open) return; // it no longer matters
     if (unauthorised && this.key) this.report("key-refused", "that key was refused");
     else if (unauthorised) this.report("key-needed", "the server needs a key");
@@ -622,8 +627,8 @@ class Link {
 
 const STEP_S = 0.2;
 const FUTURE_S = 5;
-const MAX_SEGMENT_S = 60; // a longer one is in milliseconds
 const MAX_GAP_S = 1;
+const MAX_DURATION_S = 60; // a longer segment or deadline is in milliseconds
 const ENOUGH = 0.7; // the share of a segment that an answer must hold to stand for it
 
 const DEFAULTS = {
@@ -644,6 +649,8 @@ const DEFAULTS = {
 };
 /** A change of one of these makes the answers so far wrong. */
 const FRAMING = ["columns", "rows", "projection", "fovDeg", "segmentS", "yawOffsetDeg", "videoId", "fields"];
+
+const isDuration = (seconds) => isAmount(seconds) && seconds <= MAX_DURATION_S;
 
 // `crypto.randomUUID` is missing from pages on plain http.
 const randomName = () => crypto.getRandomValues(new Uint32Array(4)).reduce((name, n) => name + n.toString(36), "");
@@ -702,7 +709,8 @@ export class Tilehalo {
       options[name] = value ?? DEFAULTS[name];
     }
     Object.assign(options, readGrid(options));
-    insist(options.segmentS > 0 && options.segmentS <= MAX_SEGMENT_S, "segmentS is a segment's length in seconds");
+    insist(isDuration(options.segmentS) && options.segmentS > 0, "segmentS is a segment's length in seconds");
+    insist(isDuration(options.deadlineS), "deadlineS is in seconds");
     insist(Number.isFinite(options.yawOffsetDeg), "yawOffsetDeg must be a number of degrees");
     const [base, key] = [readUrl(options.url), options.key?.trim() ?? ""];
 
@@ -738,6 +746,7 @@ export class Tilehalo {
     insist(Number.isFinite(startS), "plan() needs the segment's start in seconds");
     const { deadlineS = this.#options.deadlineS, sizes, budgetBytes, utility, held, ...rest } = offer ?? {};
     insist(!Object.keys(rest).length, `unknown option "${Object.keys(rest)[0]}"`);
+    insist(isDuration(deadlineS), "deadlineS is in seconds");
     const grid = this.#options;
     const menu = readMenu(countTiles(grid), { sizes, budgetBytes, utility, held });
     const predicted = await this.#askForShares(startS, grid, deadlineS);
@@ -756,7 +765,8 @@ export class Tilehalo {
       this.#anchorS = this.#playhead.unwrap(startS, segmentS);
       if (fromS < 0) this.#playingUntilS = startS + segmentS;
     }
-    const fresh = Object.values(this.#answers).flatMap((own) => own.filter((a) => nowS - a.askedS <= intervalS + lateS));
+    const { playing, ahead } = this.#answers;
+    const fresh = [...playing, ...ahead].filter(({ askedS }) => nowS - askedS <= intervalS + lateS);
     const horizonS = Math.max(...fresh.map((answer) => answer.toS));
     const beginS = nowS + Math.max(fromS, 0);
     const endS = Math.min(Math.max(nowS + toS, beginS + STEP_S), horizonS);
@@ -796,10 +806,10 @@ export class Tilehalo {
 
   /** Reads the video's clock, and polls again at once after a seek, a pause or a change of speed. */
   #follow(video, nowS) {
-    const starting = !this.#playhead.video;
+    const [starting, warned] = [!this.#playhead.video, this.#playhead.inMilliseconds];
     const change = this.#playhead.read(video, nowS);
     if (change) this.#dueS = 0;
-    if (this.#playhead.inMilliseconds) this.#link.report("clock", "currentTime is in milliseconds; pass seconds");
+    if (this.#playhead.inMilliseconds && !warned) this.#link.report("clock", "currentTime is in milliseconds");
     if (change !== "seek" && !starting) return;
     // With an empty buffer, a player's next fetch is of the segment in play.
     this.#playingUntilS = this.#nextBoundaryS();

@@ -13,11 +13,19 @@ def test_tiles_are_numbered_from_the_top_left():
     assert tile_centres(4, 2)[[0, 3, 4]].tolist() == [[-135, 45], [135, 45], [-135, -45]]
 
 
-@pytest.mark.parametrize(("columns", "rows"), [(1, 1), (2, 1), (4, 2), (7, 5), (12, 6), (64, 32)])
+@pytest.mark.parametrize(
+    ("columns", "rows", "projection"),
+    [
+        *((*size, "equirect") for size in [(1, 1), (2, 1), (4, 2), (7, 5), (12, 6), (64, 32)]),
+        (1, 1, "cubemap"),
+        (5, 2, "cubemap"),
+        (4, 4, "eac"),
+    ],
+)
 @pytest.mark.parametrize("fov_deg", [(100, 90), (40, 80)])
-def test_holds_the_whole_viewport_with_no_margin(columns, rows, fov_deg):
-    for view, seen in zip(VIEWS, in_view(VIEWS, columns, rows, fov_deg), strict=True):
-        assert set(np.flatnonzero(seen)) <= set(ring(view, columns, rows, fov_deg, 1))
+def test_holds_the_whole_viewport_with_no_margin(columns, rows, projection, fov_deg):
+    for view, seen in zip(VIEWS, in_view(VIEWS, columns, rows, fov_deg, projection), strict=True):
+        assert set(np.flatnonzero(seen)) <= set(ring(view, columns, rows, fov_deg, 1, projection))
 
 
 def test_a_narrow_view_by_hand():
@@ -25,6 +33,11 @@ def test_a_narrow_view_by_hand():
     view = np.array([165.0, 15.0])
     assert ring(view, 12, 6, (10, 10), 0) == [35]
     assert ring(view, 12, 6, (10, 10), 9) == [35, 24, 34, 47]
+
+
+def test_a_narrow_view_of_a_cube_takes_its_own_face():
+    views = [[90, 0], [-90, 0], [0, 90], [0, -90], [0, 0], [180, 0]]
+    assert [ring(np.array(view, float), 1, 1, (10, 10), 0, "eac") for view in views] == [[face] for face in range(6)]
 
 
 def test_the_margin_lies_along_the_horizon():
