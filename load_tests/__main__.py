@@ -6,31 +6,18 @@ import tempfile
 from enum import StrEnum
 from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 from typing import Annotated
 
 import typer
 import uvloop
 
+from load_tests import trials
 from load_tests.bench import Bench
 from load_tests.servers import GENERATOR_CORES
 from tilehalo.cli import run
 
-
-class Trial(StrEnum):
-    floor = "floor"
-    tiles = "tiles"
-    audience = "audience"
-    swaps = "swaps"
-    restart = "restart"
-    overload = "overload"
-    soak = "soak"
-    fuzz = "fuzz"
-    peers = "peers"
-    presets = "presets"
-    doors = "doors"
-    offline = "offline"
-    gpu = "gpu"
-
+Trial = StrEnum("Trial", [module.name for module in iter_modules(trials.__path__)])  # type: ignore[misc]
 
 app = typer.Typer(add_completion=False)
 

@@ -50,6 +50,10 @@ class Server:
         lines = (json.loads(line) for line in self.log().split("\n")[:-1] if line.startswith("{"))
         return [line for line in lines if line["message"] == message]
 
+    def is_listening(self) -> bool:
+        said = self.events("listening")
+        return bool(said) and len(self.events("a worker is ready")) >= said[0]["workers"]
+
     def metric(self, name: str, key: str | None = None, **labels: str) -> float:
         """The sum of the samples of `tilehalo_<name>` that have these labels."""
         request = urllib.request.Request(f"{self.url}/metrics", headers={"Authorization": f"Bearer {key}"})
@@ -72,7 +76,7 @@ def serve(*cli_args, env=None, command=COMMAND) -> Iterator[Server]:
         process = subprocess.Popen(arguments, env=variables, stdout=log, stderr=log, start_new_session=True)
         server = Server(process, Path(log.name))
         try:
-            until(lambda: process.poll() is not None or server.events("listening"))
+            until(lambda: process.poll() is not None or server.is_listening())
             assert process.poll() is None, f"the server did not start:\n{server.log()}"
             server.url = server.events("listening")[0]["url"]
             yield server

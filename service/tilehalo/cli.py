@@ -3,15 +3,17 @@
 import os
 import sys
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
-from tilehalo.api.settings import Settings
+from tilehalo.engine.settings import Settings
 from tilehalo.errors import BundleError, TilehaloError
 from tilehalo.replay.command import replay
+from tilehalo.store.commands import audience_app, forget
 
 if TYPE_CHECKING:
     from tilehalo.store.models import ModelStore
@@ -24,73 +26,50 @@ Models = Annotated[Path | None, Option(metavar="DIR", help="A model store, whose
 OneBundle = Annotated[Path | None, Option(metavar="DIR", help="One bundle, in place of the shipped one.")]
 Audience = Annotated[Path | None, Option(metavar="DIR", help="A folder made by `tilehalo-train audience`.")]
 Store = Annotated[Path, Option("--models", metavar="DIR", envvar="TILEHALO_MODELS", help="The model store.")]
-LIMITS = "Limits, for each worker"
+DEFAULT = Settings()
+
+_limit = partial(Option, rich_help_panel="Limits, for each worker")
 
 
 @app.command(context_settings={"auto_envvar_prefix": "TILEHALO"})
 def serve(
-    host: Annotated[str, Option(help="The address to listen on.")] = Settings.host,
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free port and logs it.")] = Settings.port,
-    workers: Annotated[
-        int | None, Option(min=1, max=256, help="Processes; unless given, the CPU quota, or 1 on CUDA.")
-    ] = None,
-    device: Device = Settings.device,
+    context: typer.Context,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(help="0 takes a free port and logs it.")] = DEFAULT.port,
+    workers: Annotated[int | None, Option(help="Processes; unless given, the CPU quota, or 1 on CUDA.")] = None,
+    device: Device = DEFAULT.device,
     models: Models = None,
     bundle: OneBundle = None,
     audience: Audience = None,
+    learn: Annotated[
+        bool, Option("--learn", help="Streams that name a video join its audience. This stores head motion.")
+    ] = False,
+    audience_mb: Annotated[
+        float, Option(help="The most that --learn lets the audience folder take.")
+    ] = DEFAULT.audience_mb,
     record: Annotated[Path | None, Option(metavar="DIR", help="Store the streams that name a video here.")] = None,
     record_mb: Annotated[
-        float, Option(min=0.1, max=1e9, help="The most that recordings may take; the oldest are deleted.")
-    ] = Settings.record_mb,
+        float, Option(help="The most that recordings may take; the oldest are deleted.")
+    ] = DEFAULT.record_mb,
     origin: Annotated[
         list[str] | None, Option(metavar="URL", help="A web origin that may call the server, or *. Repeatable.")
     ] = None,
     api_key: Annotated[str | None, Option(help="The key that callers must give. Prefer the variable.")] = None,
     drain_s: Annotated[
-        float, Option(min=0, help="How long after SIGTERM /readyz fails while requests are still answered.")
-    ] = Settings.drain_s,
-    queue_s: Annotated[
-        float,
-        Option(min=0.001, max=3600, rich_help_panel=LIMITS, help="Shed a request that would wait longer than this."),
-    ] = Settings.queue_s,
-    max_streams: Annotated[int, Option(min=0, rich_help_panel=LIMITS, help="Open streams.")] = Settings.max_streams,
-    stream_age_s: Annotated[
-        float, Option(min=1, rich_help_panel=LIMITS, help="A stream closes at 75 to 100% of this age.")
-    ] = Settings.stream_age_s,
-    idle_s: Annotated[
-        float, Option(min=0.1, rich_help_panel=LIMITS, help="Close a silent connection. Keep it above your proxy's.")
-    ] = Settings.idle_s,
-    slow_s: Annotated[
-        float,
-        Option(min=0.1, rich_help_panel=LIMITS, help="Time to send a request or read a reply, plus 1 s per 100 kB."),
-    ] = Settings.slow_s,
+        float, Option(help="How long after SIGTERM /readyz fails while requests are still answered.")
+    ] = DEFAULT.drain_s,
+    queue_s: Annotated[float, _limit(help="Shed a request that would wait longer than this.")] = DEFAULT.queue_s,
+    max_streams: Annotated[int, _limit(help="Open streams.")] = DEFAULT.max_streams,
+    stream_age_s: Annotated[float, _limit(help="A stream closes at 75 to 100% of this age.")] = DEFAULT.stream_age_s,
+    idle_s: Annotated[float, _limit(help="Close a silent connection. Keep it above your proxy's.")] = DEFAULT.idle_s,
+    slow_s: Annotated[float, _limit(help="How long a client may stall over a body or a reply.")] = DEFAULT.slow_s,
 ) -> None:
     """Serve predictions over HTTP and WebSocket."""
     # One thread a worker: BLAS would start one for each of the host's cores, whatever the quota.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from tilehalo.api.supervisor import serve
+    from tilehalo.api import server
 
-    serve(
-        Settings(
-            host=host,
-            port=port,
-            workers=workers,
-            device=device,
-            models=models,
-            bundle=bundle,
-            audience=audience,
-            record=record,
-            record_mb=record_mb,
-            origins=tuple(origin or ()),
-            api_key=api_key,
-            drain_s=drain_s,
-            queue_s=queue_s,
-            max_streams=max_streams,
-            stream_age_s=stream_age_s,
-            idle_s=idle_s,
-            slow_s=slow_s,
-        )
-    )
+    server.serve(Settings.read(**context.params))
 
 
 @app.command()
@@ -109,9 +88,9 @@ def predict(
     """Print the reply for the end of a trace, with no server."""
     import orjson
 
-    from tilehalo.api.reloader import ModelSource
     from tilehalo.inference.predictor import Predictor
     from tilehalo.request.schema import MAX_POSES
+    from tilehalo.store.models import ModelSource
     from tilehalo.traces import read_path
 
     times_s, angles_deg = read_path(trace)
@@ -177,6 +156,8 @@ def unpin(directory: Store) -> None:
 
 
 app.add_typer(models_app, name="models")
+app.add_typer(audience_app, name="audience")
+app.command()(forget)
 app.command()(replay)
 
 

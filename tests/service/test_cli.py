@@ -8,8 +8,8 @@ import typer
 from tests.server import environment
 from tests.service.api.wire import assert_same, predictor
 from tilehalo import cli
-from tilehalo.api import supervisor
-from tilehalo.api.settings import Settings
+from tilehalo.api import server
+from tilehalo.engine.settings import Settings
 from tilehalo.errors import TilehaloError
 from tilehalo.store.bundle import SHIPPED
 from tilehalo.store.models import ModelStore
@@ -83,21 +83,21 @@ def test_an_error_can_choose_its_exit_status(tilehalo):
 
 def test_each_serve_option_is_also_a_variable(tilehalo, monkeypatch, tmp_path):
     given = []
-    monkeypatch.setattr(supervisor, "serve", given.append)
+    monkeypatch.setattr(server, "serve", given.append)
     monkeypatch.setattr("os.environ", environment())
     tilehalo("serve")
-    assert given.pop() == Settings()
-    values = {"host": "::1", "port": 1, "workers": 3, "device": "cuda", "api_key": "k", "max_streams": 5}
-    values |= dict.fromkeys(["models", "bundle", "audience", "record"], tmp_path)
-    values |= dict.fromkeys(["record_mb", "drain_s", "queue_s", "stream_age_s", "idle_s", "slow_s"], 7.0)
-    assert values.keys() | {"origins"} == Settings.__dataclass_fields__.keys()
+    assert given.pop() == Settings(host="127.0.0.1")
+    values = {"host": "::1", "port": 1, "workers": 3, "device": "cuda", "api_key": "k", "max_streams": 5, "learn": True}
+    values |= dict.fromkeys(["models", "bundle", "audience", "record", "metrics_dir"], tmp_path)
+    values |= dict.fromkeys(["audience_mb", "record_mb", "drain_s", "queue_s", "stream_age_s", "idle_s", "slow_s"], 7.0)
+    assert values.keys() | {"origin"} == Settings.model_fields.keys()
     for name, value in (values | {"origin": "http://a http://b"}).items():
         monkeypatch.setenv(f"TILEHALO_{name.upper()}", str(value))
     tilehalo("serve")
-    assert given.pop() == Settings(**values, origins=("http://a", "http://b"))
+    assert given.pop() == Settings(**values, origin=("http://a", "http://b"))
 
 
 def test_serving_imports_nothing_heavy():
-    script = "import sys, tilehalo.cli, tilehalo.api.supervisor; print(*sys.modules)"
+    script = "import sys, tilehalo.cli, tilehalo.api.server; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"tensorflow", "tilehalo_training", "pyarrow", "matplotlib", "scipy"} & set(modules)

@@ -1,1 +1,5 @@
-"""The server. A request flows: intake → http or stream → batcher → predictor; `worker` holds the parts together."""
+"""The FastAPI app, and `serve`, which hands it to uvicorn."""
+
+from tilehalo.api.app import create_app
+
+__all__ = ["create_app"]

@@ -4,65 +4,41 @@ import base64
 import hmac
 import ipaddress
 import re
+from collections.abc import Iterable
 
-from tilehalo.api.refusals import FOREIGN, NO_KEY, Refusal
-from tilehalo.api.settings import Settings
+from tilehalo.engine.settings import Settings
 from tilehalo.errors import TilehaloError
 
-Headers = dict[bytes, bytes]
-"""By lower-case name."""
-
-KEYED = frozenset({"/predict", "/predict/batch", "/stream", "/metrics", "/model"})
+KEYED = frozenset({"/predict", "/predict/batch", "/stream", "/metrics", "/model", "/trace"})
 """The rest are probes and the pages that a browser must load before it can ask for a key."""
-PREFLIGHT = (
-    b"access-control-allow-methods: GET, POST\r\n"
-    b"access-control-allow-headers: authorization, content-type\r\n"
-    b"access-control-max-age: 7200\r\n"
-)
 ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*)://([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:\d+)?/?")
 DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
 class Access:
     def __init__(self, settings: Settings) -> None:
-        self._origins = {_origin(url) for urls in settings.origins for url in urls.split(",") if url}
-        self._local = _is_loopback(settings.host)
-        self._key = None if settings.api_key is None else settings.api_key.strip().encode()
-        if self._key == b"":
-            raise TilehaloError("the API key is blank")
+        self._origins = {_origin(url) for url in settings.origin}
+        self._host = settings.host
+        self._key = settings.api_key and settings.api_key.encode()
         self._subprotocol = b"bearer." + base64.urlsafe_b64encode(self._key or b"").rstrip(b"=")
 
-    def check(self, route: str, method: bytes, headers: Headers) -> tuple[Refusal | None, bytes]:
-        """Why the request is refused, if it is, and the CORS headers of its reply."""
-        cors = b""
-        if (origin := headers.get(b"origin")) is not None:
-            if origin in self._origins or b"*" in self._origins:
-                cors = (
-                    b"access-control-allow-origin: %b\r\naccess-control-expose-headers: retry-after\r\n"
-                    b"vary: origin\r\n" % origin
-                )
-            elif not self._is_own(origin, headers.get(b"host", b"")):
-                return FOREIGN, b""
-        preflight = method == b"OPTIONS" and b"upgrade" not in headers
-        if self._key is not None and route in KEYED and not preflight and not self._has_key(self._key, headers):
-            return NO_KEY, cors
-        return None, cors
-
-    def _is_own(self, origin: bytes, host: bytes) -> bool:
+    def allows_origin(self, origin: bytes, host: bytes, address: tuple[str, int] | None) -> bool:
+        """`host` is the request's Host header, and `address` is where it arrived."""
+        if origin in self._origins or b"*" in self._origins:
+            return True
         if not host or origin.partition(b"://")[2] != host.lower():
             return False
         # Any site can point its own name at 127.0.0.1, and so look like a private server's own origin.
-        return not self._local or _is_loopback(re.sub(r":\d+$", "", host.decode("latin-1").lower()).strip("[]"))
+        name = re.sub(r":\d+$", "", host.decode("latin-1").lower()).strip("[]")
+        return _is_loopback(name) or not _is_loopback(self._host or (address[0] if address else ""))
 
-    def _has_key(self, key: bytes, headers: Headers) -> bool:
-        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), key):
+    def allows_caller(self, route: str, authorization: bytes, subprotocols: Iterable[str]) -> bool:
+        if not self._key or route not in KEYED:
             return True
-        return any(hmac.compare_digest(offer, self._subprotocol) for offer in subprotocols(headers))
-
-
-def subprotocols(headers: Headers) -> list[bytes]:
-    return [offer.strip() for offer in headers.get(b"sec-websocket-protocol", b"").split(b",")]
+        scheme, _, token = authorization.partition(b" ")
+        if scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), self._key):
+            return True
+        return any(hmac.compare_digest(offer.encode(), self._subprotocol) for offer in subprotocols)
 
 
 def _origin(url: str) -> bytes:

@@ -4,13 +4,12 @@ from functools import cache
 from typing import Any
 
 from fastapi import FastAPI
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from tilehalo.api.access import KEYED
-from tilehalo.api.bulk import MAX_REQUESTS
-from tilehalo.api.stream import StreamMessage
-from tilehalo.request.schema import PredictReply, PredictRequest, Strict
+from tilehalo.request.messages import BatchReply, BatchRequest, Invalid, StreamMessage, Unanswered
+from tilehalo.request.schema import PredictReply, PredictRequest
 
 DESCRIPTION = """Where a 360° viewer will look in the next 5 s, how sure that is, and which tiles to fetch.
 
@@ -27,7 +26,7 @@ EXAMPLES: dict[str, dict[str, Any]] = {
             "coverage": 0.95,
             "tiles": {"columns": 12, "rows": 6, "start_s": 2.0},
             "video": {"id": "reef", "time_s": 41.2},
-            "fields": ["tiles.halo", "confidence"],
+            "fields": ["tiles.share", "confidence"],
         },
     },
     "samples": {"summary": "Draw trajectories", "value": {"history": [[0.0, 0.0], [3.0, 1.0]], "samples": 2}},
@@ -35,36 +34,12 @@ EXAMPLES: dict[str, dict[str, Any]] = {
 BATCH_EXAMPLES = {"all": {"value": {"requests": [example["value"] for example in EXAMPLES.values()]}}}
 
 
-class Cause(BaseModel):
-    type: str
-    loc: list[str | int] = Field(description="The field: `body`, then the path to it.")
-    msg: str
-
-
-class Invalid(BaseModel):
-    """What is wrong with a request."""
-
-    detail: list[Cause]
-
-
-class Refused(BaseModel):
-    detail: str
-
-
-class BatchRequest(Strict):
-    requests: list[PredictRequest] = Field(max_length=MAX_REQUESTS)
-
-
-class BatchReply(BaseModel):
-    results: list[PredictReply | Invalid] = Field(description="In the order of the requests.")
-
-
 def _json(model: type[BaseModel], **more: object) -> dict[str, Any]:
     return {"application/json": {"schema": {"$ref": f"#/components/schemas/{model.__name__}"}, **more}}
 
 
 def _refused(description: str) -> dict[str, Any]:
-    return {"description": description, "content": _json(Refused)}
+    return {"description": description, "content": _json(Unanswered)}
 
 
 DRAINING = _refused("The server is draining.")
@@ -95,7 +70,7 @@ def extend(app: FastAPI, keyed: bool) -> None:
     @cache
     def document() -> dict[str, Any]:
         spec = own_routes()
-        models = (BatchRequest, BatchReply, StreamMessage, Refused)
+        models = (BatchRequest, BatchReply, StreamMessage, Unanswered)
         _, schemas = models_json_schema(
             [(m, "validation") for m in models], ref_template="#/components/schemas/{model}"
         )

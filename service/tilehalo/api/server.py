@@ -1,90 +1,139 @@
-"""uvicorn's server around one worker, from start to drain."""
+"""`tilehalo serve`: the app, handed to uvicorn, which does HTTP, WebSockets, workers and draining."""
 
 import asyncio
 import gc
 import logging
+import math
+import os
+import resource
 import signal
 import socket
 import sys
-from time import monotonic
-from types import FrameType
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Thread
 
+import loky
 import uvicorn
-import uvloop
+from fastapi import FastAPI
+from uvicorn.config import STARTUP_FAILURE
 
-from tilehalo.api.intake import READY, Intake, listen, url_of
-from tilehalo.api.logs import event
-from tilehalo.api.metrics import Metrics
-from tilehalo.api.settings import Settings
-from tilehalo.api.worker import Worker
+from tilehalo.api.app import app_for
+from tilehalo.api.stream import Streams
+from tilehalo.engine import logs
+from tilehalo.engine.board import Board
+from tilehalo.engine.engine import Engine
+from tilehalo.engine.settings import Settings
+from tilehalo.errors import TilehaloError
+from tilehalo.files import write_atomically
+from tilehalo.request.messages import MAX_REQUEST_BYTES
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-STOP_S = 10.0
+STOP_S = 10
 """The longest wait for requests in flight, after the drain."""
-TICK_S = 0.1
-"""uvicorn's."""
+FAULT = "fault"
+"""The file, among the workers' metrics, in which one of them says why it could not start."""
+OPEN_FILES = 40_000
 
 
-class Server(uvicorn.Server):
-    """Takes connections from a supervisor's channel, or else from the port, which it opens only once it can answer."""
-
-    def __init__(self, worker: Worker, channel: socket.socket | None) -> None:
-        super().__init__(uvicorn.Config(worker.app, ws="none", lifespan="off", log_config=None, server_header=False))
-        self._worker, self._channel = worker, channel
-
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets=[])
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-        worker, version = self._worker, self._worker.model.predictor.version
-        source = self._channel or listen(worker.settings.host, worker.settings.port)
-        self._intake = Intake(source, self._channel is not None, worker.adopt)
-        worker.metrics.serving(version)
-        worker.start_chores()
-        await self.on_tick(0)
-        if self._channel:
-            self._channel.send(READY)
-        else:
-            event(logging.INFO, "listening", url=url_of(source), workers=1, model=version)
-
-    async def on_tick(self, counter: int) -> bool:
-        should_exit = await super().on_tick(counter)
-        worker = self._worker
-        if counter % 10 == 0:
-            worker.date_header = b"".join(b"%b: %b\r\n" % header for header in self.server_state.default_headers)
-        worker.drift.renew()
-        worker.sweep()
-        worker.metrics.beat()
-        return should_exit or self._intake.stopped.is_set()  # which means that the supervisor has died
-
-    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        # uvicorn would raise the signal again at the end, but a drain that finishes is a success.
-        self.force_exit = self.force_exit or (self.should_exit and sig == signal.SIGINT and self._channel is None)
-        self.should_exit = True
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        worker, intake = self._worker, self._intake
-        event(logging.INFO, "draining", connections=len(worker.connections))
-        worker.begin_drain()
-        stop_at, ticks = monotonic() + worker.settings.drain_s, 0
-        while not self.force_exit and monotonic() < stop_at + STOP_S:
-            if not worker.stopping and monotonic() >= stop_at:
-                worker.stopping = True
-                intake.stop()
-            if intake.stopped.is_set() and not (worker.connections or worker.tasks):
-                break
-            await self.on_tick(ticks := ticks + 1)
-            await asyncio.sleep(TICK_S)
-        await worker.close()
+def serve(settings: Settings) -> None:
+    """Run until SIGTERM or SIGINT. One worker runs in this process."""
+    logs.configure()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # the usual soft limit of 1,024 would cap the streams
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, OPEN_FILES), most_files))
+    # uvicorn ends by raising the signal again, but a drain that finishes is a success.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    workers = settings.workers or (1 if settings.device == "cuda" else loky.cpu_count())  # which knows cgroups' quotas
+    with ExitStack() as stack:
+        listener = stack.enter_context(_bind(settings))
+        shared = Path(stack.enter_context(TemporaryDirectory(prefix="tilehalo-"))) if workers > 1 else None
+        os.environ.update(settings.model_copy(update={"workers": workers, "metrics_dir": shared}).variables())
+        Thread(target=_announce, args=(*listener.getsockname()[:2], workers), daemon=True).start()
+        uvicorn.run(
+            "tilehalo.api.server:worker_app",
+            factory=True,
+            fd=listener.fileno(),
+            backlog=4096,
+            workers=workers,
+            timeout_worker_healthcheck=30,
+            timeout_keep_alive=math.ceil(settings.idle_s),
+            timeout_lame_duck=math.ceil(settings.drain_s),
+            timeout_graceful_shutdown=STOP_S,
+            http="zttp",  # httptools buffers headers without limit, and drops the body after an offer of HTTP/2
+            ws="websockets-sansio",
+            ws_max_size=MAX_REQUEST_BYTES,
+            ws_per_message_deflate=False,
+            ws_ping_interval=None,
+            proxy_headers=False,
+            server_header=False,
+            access_log=False,
+            log_config=None,
+            log_level="error",  # below that, any client could fill the log
+        )
+        if shared and (fault := shared / FAULT).exists():
+            raise TilehaloError(fault.read_text())
 
 
-def work(settings: Settings, metrics: Metrics, channel: socket.socket | None = None) -> None:
-    """Serve in this process until SIGTERM or SIGINT."""
+def _bind(settings: Settings) -> socket.socket:
+    """Bound here, so that port 0 has a number and a busy port is one plain line. It listens once a model is warm."""
+    try:
+        family, *_, address = min(socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM))
+        listener = socket.socket(family)  # IPv4 if the name has both
+        # Connections inherit these.
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if sys.platform == "linux":  # the kernel drops a client that does not read its replies
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(settings.slow_s * 1000))
+        listener.bind(address)
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", error)
+        raise TilehaloError(f"cannot listen on {settings.host}:{settings.port}: {cause}") from None
+    return listener
 
-    async def main() -> None:
-        await Server(Worker(settings, metrics), channel).serve()
 
-    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)  # one that comes while the model loads waits for its handler
+def _announce(host: str, port: int, workers: int) -> None:
+    """Log the address as soon as it takes connections."""
+    while True:
+        with suppress(OSError), socket.create_connection((host, port)):
+            break
+        time.sleep(0.02)
+    logs.event(logging.INFO, "listening", url=f"http://{f'[{host}]' if ':' in host else host}:{port}", workers=workers)
+
+
+def worker_app() -> FastAPI:
+    """The app, in a process that is ours alone."""
+    logs.configure()
+    settings = Settings.read()
+    board = Board(settings.metrics_dir)
+    try:
+        app = app_for(engine := Engine(settings, board))
+    except (TilehaloError, OSError) as error:
+        if settings.metrics_dir is None:
+            raise
+        if board.inherited:  # the others go on serving, and uvicorn tries again
+            logs.event(logging.ERROR, "a worker could not start", cause=str(error))
+            sys.exit(1)
+        write_atomically(settings.metrics_dir / FAULT, str(error).encode(errors="replace"))
+        sys.exit(STARTUP_FAILURE)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        _drain_on(number, app.state.streams, settings.drain_s)
     # The loop gives up the GIL many times a batch, and each time would wait this long for a loading thread.
     sys.setswitchinterval(1e-4)
     gc.set_threshold(20_000)  # a batch's lists all die together, by their reference counts
-    uvloop.run(main())
+    gc.freeze()  # collections need not walk the libraries
+    logs.event(logging.INFO, "a worker is ready", model=engine.model.predictor.version)
+    return app
+
+
+def _drain_on(number: int, streams: Streams, drain_s: float) -> None:
+    """uvicorn drains HTTP by itself, but does not tell the app, which has to fail /readyz and move its streams on."""
+    loop, uvicorns = asyncio.get_running_loop(), signal.getsignal(number)
+    assert callable(uvicorns)
+
+    def drain() -> None:
+        logs.event(logging.INFO, "draining")
+        streams.drain(within_s=drain_s / 2)
+
+    signal.signal(number, lambda *signalled: (loop.call_soon_threadsafe(drain), uvicorns(*signalled)))

@@ -1,233 +1,96 @@
-"""WS /stream: the server keeps a viewer's poses, and each message brings only the new ones."""
+"""WS /stream: one reply for each message, in order. The next is not read until the last reply is on its way."""
 
 import asyncio
-import logging
 import random
-from time import monotonic
-from typing import TYPE_CHECKING
+from contextlib import suppress
 
-from picows import (
-    WSAutoPingStrategy,
-    WSCloseCode,
-    WSFrame,
-    WSListener,
-    WSMsgType,
-    WSTransport,
-    WSUpgradeResponse,
-    WSUpgradeResponseWithListener,
-)
-from picows.picows import WSProtocol  # type: ignore[attr-defined]
-from pydantic import Field
+from starlette import status
+from starlette.types import Receive, Scope, Send
 
-from tilehalo.api.access import Headers, subprotocols
-from tilehalo.api.connection import FREE_BYTES, LINGER_S, Connection
-from tilehalo.api.drift import Promise
-from tilehalo.api.metrics import SHED, STREAMS
-from tilehalo.api.refusals import GONE, MAX_BODY, Refusal
-from tilehalo.inference.predictor import Answer
-from tilehalo.request.history import NEW_STREAM
-from tilehalo.request.schema import PredictRequest
-from tilehalo.store.recordings import Recording
-
-if TYPE_CHECKING:
-    from tilehalo.api.worker import Worker
+from tilehalo.api.buffers import Buffers
+from tilehalo.api.refusals import status_of
+from tilehalo.engine.engine import Engine
+from tilehalo.engine.jobs import Overloaded, error_json
+from tilehalo.engine.metrics import REQUEST_SECONDS, REQUESTS, SHED, STREAMS
+from tilehalo.engine.streams import Message, Stream
+from tilehalo.request.messages import MAX_REQUEST_BYTES
 
 SUBPROTOCOL = "tilehalo"
-HANDSHAKE = (
-    b"GET /stream HTTP/1.1\r\nupgrade: websocket\r\nconnection: upgrade\r\n"
-    b"sec-websocket-version: %.8b\r\nsec-websocket-key: %.64b\r\n\r\n"
-)
-TEXT, BINARY, CONTINUATION = WSMsgType.TEXT, WSMsgType.BINARY, WSMsgType.CONTINUATION
-PICOWS_LOG = logging.LoggerAdapter(logging.getLogger("picows"))  # picows would copy a plain logger for each stream
+YOUNGEST_CLOSE = 0.75
+"""Streams close between this share of their maximum age and all of it, so that viewers do not all return together."""
+IDLE = status.WS_1001_GOING_AWAY, "the stream was idle"
+TOO_BIG = status.WS_1009_MESSAGE_TOO_BIG, f"a message takes at most {MAX_REQUEST_BYTES >> 20} MiB"
+RECONNECT = status.WS_1012_SERVICE_RESTART, "reconnect, and send the history again"
 
 
-class StreamMessage(PredictRequest):
-    """A request whose `history` holds only the new poses."""
+class Streams:
+    def __init__(self, engine: Engine, buffers: Buffers) -> None:
+        self._engine, self._buffers, self.draining = engine, buffers, False
+        self._closes_at: dict[Stream, float] = {}  # of each open stream, on the loop's clock
+        self._waiting: dict[Stream, asyncio.Timeout] = {}
 
-    reset: bool = Field(False, description="Drop the poses that the server has kept, first.")
+    def drain(self, within_s: float) -> None:
+        self.draining, now = True, asyncio.get_running_loop().time()
+        for stream, closes_at in self._closes_at.items():
+            self._closes_at[stream] = min(closes_at, now + random.uniform(0, within_s))
+            if (timeout := self._waiting.get(stream)) and not timeout.expired():
+                timeout.reschedule(self._closes_at[stream])
 
+    async def answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await receive()
+        chosen = SUBPROTOCOL if SUBPROTOCOL in scope.get("subprotocols", ()) else None
+        with suppress(OSError):  # the client has gone
+            # A browser cannot see a handshake's status, so a server with no room says so with a close code.
+            await send({"type": "websocket.accept", "subprotocol": chosen})
+            try:
+                close = RECONNECT if self.draining else await self._open(receive, send)
+            except Overloaded as error:
+                self._engine.board.add(SHED, error.with_traceback(None).ran_out)
+                close = status.WS_1013_TRY_AGAIN_LATER, str(error)
+            if close:
+                await send({"type": "websocket.close", "code": close[0], "reason": close[1]})
 
-class Frames(WSProtocol):  # type: ignore[misc]
-    """picows' framing, on a socket whose handshake the HTTP protocol has read and allowed."""
+    async def _open(self, receive: Receive, send: Send) -> tuple[int, str] | None:
+        """Answer until the stream must close, and say how. None means that the client has left."""
+        engine, now = self._engine, asyncio.get_running_loop().time
+        if len(self._closes_at) >= engine.settings.max_streams:
+            raise Overloaded("streams")
+        stream = engine.open_stream()
+        self._closes_at[stream] = now() + engine.settings.stream_age_s * random.uniform(YOUNGEST_CLOSE, 1)
+        engine.board.add(STREAMS)
+        try:
+            while now() < self._closes_at[stream]:
+                idle_at = now() + engine.settings.idle_s
+                async with asyncio.timeout_at(min(idle_at, self._closes_at[stream])) as self._waiting[stream]:
+                    message = await receive()
+                del self._waiting[stream]
+                if message["type"] != "websocket.receive":
+                    return None
+                if len(body := message.get("bytes") or (message.get("text") or "").encode()) > MAX_REQUEST_BYTES:
+                    return TOO_BIG
+                await send({"type": "websocket.send", "text": await self._reply(stream, body)})
+                del message, body  # which an idle stream would go on holding
+            return RECONNECT
+        except TimeoutError:
+            return IDLE if idle_at < self._closes_at[stream] else RECONNECT
+        finally:
+            del self._closes_at[stream]
+            self._waiting.pop(stream, None)
+            self._buffers.hold(stream, 0)
+            engine.board.add(STREAMS, amount=-1)
+            stream.close()
 
-    def __init__(self, stream: "Stream", headers: Headers) -> None:
-        chosen = {"Sec-WebSocket-Protocol": SUBPROTOCOL} if SUBPROTOCOL.encode() in subprotocols(headers) else None
-        response = WSUpgradeResponse.create_101_response(chosen)
-        super().__init__(
-            host_port=None,
-            ws_path=None,
-            is_client_side=False,
-            ws_listener_factory=lambda _: WSUpgradeResponseWithListener(response, stream),
-            logger=PICOWS_LOG,
-            disconnect_on_exception=True,
-            websocket_handshake_timeout=None,
-            enable_auto_ping=False,
-            auto_ping_idle_timeout=0,
-            auto_ping_reply_timeout=0,
-            auto_ping_strategy=WSAutoPingStrategy.PING_WHEN_IDLE,
-            enable_auto_pong=False,
-            max_frame_size=MAX_BODY,
-            extra_headers=None,
-            read_buffer_init_size=2048,
-        )
-        self.stream = stream
-
-    def feed(self, data: bytes) -> None:
-        while data:
-            room = self.get_buffer(len(data))
-            size = min(len(room), len(data))
-            room[:size], data = data[:size], data[size:]
-            self.buffer_updated(size)
-
-    def buffer_updated(self, size: int) -> None:
-        stream = self.stream
-        stream.unframed += size
-        if stream.unframed > stream.most_unframed:
-            stream.most_unframed = stream.unframed
-        WSProtocol.buffer_updated(self, size)
-        if stream.most_unframed > FREE_BYTES or stream.waiting:
-            stream.account()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        super().connection_lost(exc)
-        self.stream.lost()
-
-
-class Stream(WSListener, Connection[bytes]):
-    def __init__(self, worker: "Worker") -> None:
-        Connection.__init__(self, worker)
-        self.unframed = 0
-        self.most_unframed = 0  # picows' read buffer grows to this, and never shrinks
-        self._poses = NEW_STREAM
-        self._message: StreamMessage | None = None
-        self._fragments: bytearray | None = None
-        self._promise: Promise | None = None
-        self._recording = Recording(worker.recorder) if worker.recorder else None
-        self._closes_at = self.active + worker.settings.stream_age_s * random.uniform(0.75, 1)
-
-    def adopt(self, transport: asyncio.Transport, headers: Headers, rest: bytes) -> None:
-        self.transport = transport
-        self.worker.connections.add(self)
-        frames = Frames(self, headers)
-        transport.set_protocol(frames)
-        frames.connection_made(transport)
-        version, key = (headers.get(b"sec-websocket-" + name, b"").strip() for name in (b"version", b"key"))
-        frames.feed(HANDSHAKE % (version, key) + rest)
-
-    def on_ws_connected(self, transport: WSTransport) -> None:
-        self._socket, worker = transport, self.worker
-        self.unframed = 0
-        worker.metrics.cells[STREAMS] += 1
-        # A browser cannot see a handshake's status, so these are said with a close code.
-        if worker.draining:
-            self._close(WSCloseCode.SERVICE_RESTART, "the server is draining")
-        elif worker.crowded or worker.metrics.cells[STREAMS] > worker.settings.max_streams:
-            worker.metrics.add(SHED, "connections" if worker.crowded else "streams")
-            self._close(WSCloseCode.TRY_AGAIN_LATER, "too many streams")
-
-    def on_ws_disconnected(self, transport: WSTransport) -> None:
-        self.worker.metrics.cells[STREAMS] -= 1
-
-    def on_ws_frame(self, transport: WSTransport, frame: WSFrame) -> None:
-        self.unframed = frame.tail_size
-        kind = frame.msg_type
-        if kind == TEXT and frame.fin and self._fragments is None and not self.closing:
-            self.take(frame.get_payload_as_bytes(), frame.payload_size)
-        elif kind == WSMsgType.CLOSE:
-            self._close(WSCloseCode.OK, "")
-            self.transport.close()
-        elif self.closing or kind == WSMsgType.PONG:
-            return
-        elif kind == WSMsgType.PING:
-            self.active = monotonic()
-            transport.send_pong(frame.get_payload_as_bytes())
+    async def _reply(self, stream: Stream, body: bytes) -> str:
+        engine, arrived = self._engine, self._engine.clock()
+        self._buffers.hold(stream, len(body))
+        engine.batchers()[0].submit(message := Message(body, stream))
+        if isinstance(reply := await message.outcome, bytes):
+            engine.board.add(REQUESTS, "/stream", 200)
+            engine.board.observe(REQUEST_SECONDS, engine.clock() - arrived, "/stream")
         else:
-            self._assemble(frame)
-
-    def _assemble(self, frame: WSFrame) -> None:
-        if (frame.msg_type == CONTINUATION) == (self._fragments is None):
-            self._close(WSCloseCode.PROTOCOL_ERROR, "a fragment is out of place")
-            return
-        message = self._fragments or bytearray()
-        message += frame.get_payload_as_memoryview()
-        self._fragments = None if frame.fin else message
-        if len(message) > MAX_BODY:
-            self._close(WSCloseCode.MESSAGE_TOO_BIG, f"a message takes at most {MAX_BODY >> 20} MiB")
-        elif frame.fin:
-            self.take(bytes(message), len(message))
-        self.account()
-
-    def start(self, message: bytes) -> None:
-        self.body, self.arrived = message, monotonic()
-        self.worker.live.submit(self)
-
-    def read(self) -> PredictRequest | Refusal:
-        if self.closing:
-            return GONE
-        self._message = message = StreamMessage.from_json(self.body)
-        self.kept = NEW_STREAM if message.reset else self._poses
-        return message
-
-    def finish(self, reply: bytes, answer: Answer) -> None:
-        message, worker = self._message, self.worker
-        if message is None or self.closing or self.transport.is_closing():
-            self.refuse(GONE)
-            return
-        self._poses = answer.kept
-        if self._promise is not None:
-            if message.reset:
-                self._promise = None
-            elif answer.kept.poses[-1, 0] >= self._promise.due_s:
-                worker.drift.check(self._promise, answer.kept.poses)
-                self._promise = None
-        elif worker.drift.allowance:
-            self._promise = worker.drift.promise(answer, message.coverage)
-        if self._recording is not None:
-            self._recording.add(message.video, answer.new, message.reset)
-        self._socket.send(TEXT, reply)
-        worker.metrics.answered("/stream", self._end() - self.arrived)
-        if answer.kept.nbytes > FREE_BYTES:
-            self.account()
-
-    def refuse(self, refusal: Refusal) -> None:
-        if self.closing or self.transport.is_closing():
-            refusal = GONE
-        elif refusal.shed:
-            self._close(WSCloseCode.TRY_AGAIN_LATER, "the server is overloaded")
-        else:
-            self._socket.send(TEXT, refusal.body)
-        self.worker.metrics.refused("/stream", refusal)
-        self._end()
-
-    def _end(self) -> float:
-        now = monotonic()
-        self._message = self.kept = None
-        self.done(now)
-        # A busy stream may never be idle at a sweep. It gets a moment to finish the messages that it has sent.
-        if now > self._closes_at and (not self.waiting or now > self._closes_at + LINGER_S):
-            self.expire(now)
-        return now
-
-    def close_within(self, seconds: float) -> None:
-        """At a random moment, so that viewers do not all come back together."""
-        self._closes_at = min(self._closes_at, monotonic() + random.uniform(0, seconds))
-
-    def receiving(self) -> int:
-        return self.most_unframed + len(self._fragments or b"") + self._poses.nbytes
-
-    def evict(self) -> None:
-        self.worker.metrics.add(SHED, "memory")
-        self._close(WSCloseCode.TRY_AGAIN_LATER, "the server is short of memory")
-        self.transport.abort()
-
-    def expire(self, now: float) -> None:
-        if now > self._closes_at:
-            self._close(WSCloseCode.SERVICE_RESTART, "reconnect, and send the history again")
-        elif now - self.active > self.worker.settings.idle_s:
-            self._close(WSCloseCode.GOING_AWAY, "the stream was idle")
-
-    def _close(self, code: WSCloseCode, reason: str) -> None:
-        if not self.closing and not self.transport.is_closing():
-            self._socket.send_close(code, reason.encode())
-            self._fragments = None
-            self.linger()
+            engine.board.add(REQUESTS, "/stream", status_of(reply))
+            if isinstance(reply, Overloaded):
+                raise reply
+            reply = error_json(reply)
+        self._buffers.hold(stream, stream.kept.nbytes + len(reply))
+        return reply.decode()

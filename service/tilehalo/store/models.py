@@ -4,9 +4,10 @@ DIR/1/  DIR/2/ …   bundles; each appears whole, by a rename
 DIR/current.json   replaced atomically
 """
 
+import logging
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -19,7 +20,14 @@ from tilehalo.store.bundle import Bundle
 FORMAT = 1
 SHIPPED_VERSION = "shipped"
 """Stands for the bundle in the wheel, which is what came before version 1."""
+RETRAINING = "retraining"
+"""A file that the retraining job makes when it starts, and removes when it ends well."""
 NUMBER = "[1-9][0-9]{0,17}"
+
+Choice = tuple[str | None, Path | None]
+"""A version and its folder. With no version the manifest names it, and no folder means the shipped bundle."""
+
+logger = logging.getLogger(__name__)
 
 
 class StoreError(TilehaloError):
@@ -152,6 +160,50 @@ class ModelStore:
         if not self.directory.is_dir():
             raise StoreError(f"{self.directory}: no such model store")
         return locked(self.directory / f".{name}.lock")
+
+
+class ModelSource:
+    """Which bundle to serve: a store's current one, a single bundle, or the shipped one.
+
+    A store that was never there is empty. One that goes away is a fault, and never a reason to change the model.
+    `served` is the version that an earlier process took from it.
+    """
+
+    def __init__(self, models: Path | None, bundle: Path | None, served: str | None = None) -> None:
+        if models and bundle:
+            raise TilehaloError("give --models or --bundle, not both")
+        self.store = ModelStore(models) if models else None
+        self._bundle = bundle
+        self._had_folder = bool(models and models.is_dir())
+        self._had_pointer = bool(served and re.fullmatch(NUMBER, served))
+        if models and not self._had_folder:
+            logger.warning("the model store %s does not exist, so the shipped bundle is used", models)
+
+    def current(self) -> Choice:
+        if self.store is None:
+            return None, self._bundle
+        pointer, has_folder = self.store.pointer(), self.store.directory.is_dir()
+        if (self._had_pointer and pointer is EMPTY) or (self._had_folder and not has_folder):
+            raise StoreError(f"the model store {self.store.directory} has vanished")
+        self._had_pointer, self._had_folder = pointer is not EMPTY, has_folder
+        version = pointer.version
+        return (None, None) if version == SHIPPED_VERSION else (version, self.store.directory / version)
+
+    def named(self, version: str) -> Choice:
+        """That version if the store has it, and otherwise what is served without a store."""
+        if self.store and version in self.store.versions():
+            return version, self.store.directory / version
+        return None, self._bundle
+
+    def is_retraining(self) -> bool:
+        """Whether a retraining job has begun on the store and has not ended well."""
+        return self.store is not None and (self.store.directory / RETRAINING).exists()
+
+
+def fingerprint(choice: Choice) -> Hashable:
+    """Changes as a slow copy of the version goes on."""
+    files = sorted(choice[1].glob("*")) if choice[1] else []
+    return choice, tuple((file.name, (stat := file.stat()).st_size, stat.st_ctime_ns) for file in files)
 
 
 def _copy(bundle: Path, draft: Path) -> None:

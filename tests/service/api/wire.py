@@ -44,7 +44,7 @@ def serve_misbehaving(*arguments):
 
 def tuned(module, name, value):
     """The server's command, with one of its waits made short."""
-    script = f"from tilehalo import cli; from tilehalo.api import {module}; {module}.{name} = {value}; cli.main()"
+    script = f"import tilehalo.cli, tilehalo.{module}; tilehalo.{module}.{name} = {value}; tilehalo.cli.main()"
     return sys.executable, "-c", script
 
 

@@ -1,4 +1,4 @@
-"""One JSON object a line, on standard error."""
+"""Events, which `serve` writes as one JSON object a line on standard error."""
 
 import logging
 import traceback
@@ -10,7 +10,17 @@ log = logging.getLogger("tilehalo")
 
 
 def event(level: int, message: str, **fields: object) -> None:
-    log.log(level, message, extra={"fields": fields})
+    log.log(level, "%s: %s", message, fields, extra={"fields": {"message": message, **fields}})
+
+
+def failure(message: str, error: BaseException) -> None:
+    event(logging.ERROR, message, **_without_text(error))
+
+
+def _without_text(error: BaseException) -> dict[str, object]:
+    """An exception's type and place. Its text can quote a request."""
+    frames = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in traceback.extract_tb(error.__traceback__)]
+    return {"exception": type(error).__name__, "frames": frames}
 
 
 class JsonLines(logging.Formatter):
@@ -23,11 +33,8 @@ class JsonLines(logging.Formatter):
             **getattr(record, "fields", {}),
         }
         if record.exc_info and (error := record.exc_info[1]):
-            # Its type and place, but not its text, which can quote a request.
-            line["exception"] = type(error).__name__
-            line["frames"] = [f"{f.filename}:{f.lineno} {f.name}" for f in traceback.extract_tb(error.__traceback__)]
-            if record.name != log.name:
-                line["message"] = f"an exception in {record.name}"  # asyncio's message quotes a callback's arguments
+            # A library's message can quote a callback's arguments.
+            line |= {"message": f"an exception in {record.name}", **_without_text(error)}
         return orjson.dumps(line, default=str).decode()
 
 
@@ -37,5 +44,3 @@ def configure() -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
     log.setLevel(logging.INFO)
-    # picows reports each malformed frame, with its payload.
-    logging.getLogger("picows").addFilter(lambda record: record.exc_info is not None)

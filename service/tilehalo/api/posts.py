@@ -1,0 +1,68 @@
+"""POST /predict and POST /predict/batch."""
+
+import asyncio
+
+from starlette.requests import Request
+from starlette.types import Receive, Scope, Send
+
+from tilehalo.api.buffers import FREE_BYTES, Buffers
+from tilehalo.api.refusals import GONE, Refusal
+from tilehalo.engine.bulk import Call
+from tilehalo.engine.engine import Engine
+from tilehalo.engine.jobs import Job
+from tilehalo.engine.metrics import REQUEST_SECONDS, REQUESTS
+from tilehalo.request.messages import MAX_REQUEST_BYTES
+
+MAX_BODY_BYTES = {"/predict": MAX_REQUEST_BYTES, "/predict/batch": 16 << 20}
+SLOWEST_BYTES_PER_S = 100_000
+LONG_WAIT_S = 0.1
+"""Asking whether a client is still there costs as much as a prediction, and few leave sooner than this."""
+
+
+class Posts:
+    def __init__(self, engine: Engine, buffers: Buffers) -> None:
+        self._engine, self._buffers = engine, buffers
+
+    async def answer(self, route: str, declared: bytes, scope: Scope, receive: Receive, send: Send) -> None:
+        """Send the reply and count it, or raise why there is none. `declared` is the Content-Length."""
+        engine, (live, bulk) = self._engine, self._engine.batchers()
+        try:
+            body = await self._read(receive, int(declared) if declared.isdigit() else 0, MAX_BODY_BYTES[route])
+            arrived, status = engine.clock(), 200
+            if route == "/predict":
+                live.submit(job := Job(body))
+                reply = await job.outcome
+            else:
+                reply = await (call := Call()).answer(body, bulk)
+                status = 500 if call.failed else 200
+            if not isinstance(reply, bytes):
+                raise reply
+            if (seconds := engine.clock() - arrived) > LONG_WAIT_S and await Request(scope, receive).is_disconnected():
+                raise Refusal(GONE, "the client hung up")
+            self._buffers.hold(receive, len(body) + len(reply))
+            engine.board.add(REQUESTS, route, status)
+            # Only good replies are timed: quick refusals would flatter the latency just when it is at its worst.
+            engine.board.observe(REQUEST_SECONDS, seconds, route)
+            headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(reply))]
+            await send({"type": "http.response.start", "status": 200, "headers": headers})
+            await send({"type": "http.response.body", "body": reply, "more_body": (large := len(reply) > FREE_BYTES)})
+            if large:  # the server makes this last part wait until the client has read the rest
+                await send({"type": "http.response.body"})
+        finally:
+            self._buffers.hold(receive, 0)
+
+    async def _read(self, receive: Receive, declared: int, limit: int) -> bytes:
+        parts, size = [], 0
+        try:
+            async with asyncio.timeout(self._engine.settings.slow_s) as timeout:
+                while max(declared, size) <= limit:
+                    if (message := await receive())["type"] != "http.request":
+                        raise Refusal(GONE, "the client hung up")
+                    parts.append(part := message.get("body", b""))
+                    self._buffers.hold(receive, size := size + len(part))
+                    if size <= limit and not message.get("more_body"):
+                        return b"".join(parts)
+                    timeout.reschedule((timeout.when() or 0) + len(part) / SLOWEST_BYTES_PER_S)
+        except TimeoutError:
+            raise Refusal(408, "the request took too long to arrive") from None
+        raise Refusal(413, f"the body is over the limit of {limit >> 20} MiB")

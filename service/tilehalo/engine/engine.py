@@ -1,0 +1,100 @@
+"""The parts of one worker, put together."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from tilehalo.engine import metrics
+from tilehalo.engine.batcher import Batcher, Limits
+from tilehalo.engine.board import Board
+from tilehalo.engine.jobs import Clock
+from tilehalo.engine.logs import event
+from tilehalo.engine.reloader import Reloader
+from tilehalo.engine.settings import Settings
+from tilehalo.engine.streams import Sampler, Stream
+from tilehalo.errors import TilehaloError
+from tilehalo.store.audiences import Audiences
+from tilehalo.store.capture import Capture
+
+POLL_S = 0.5
+STUCK_S = 10.0
+BULK = Limits(queue_s=2, patience_s=30, table_s=30, audience_s=2)
+
+
+class Engine:
+    """The model is loaded and warm once this is made, and its folders are followed from `start` to `stop`."""
+
+    def __init__(self, settings: Settings, board: Board, clock: Clock = time.monotonic) -> None:
+        self.settings, self.board, self.clock = settings, board, clock
+        self._live = Limits(settings.queue_s, patience_s=4 * settings.queue_s, table_s=10, audience_s=0.5)
+        self._audiences = self._open_audiences()
+        self._audience_fault: str | None = None
+        self._capture = Capture(
+            lambda name, amount, *labels: board.add(metrics.CAPTURE[name], *labels, amount=amount),
+            record=settings.record,
+            record_bytes=int(settings.record_mb * 1e6),
+            learn=self._audiences if settings.learn else None,
+            audience_bytes=int(settings.audience_mb * 1e6),
+        )
+        self.model = Reloader(settings, board, self._audiences, clock)
+        self._sampler = Sampler(self.model, clock)
+        self._local = threading.local()
+        self._stopping = threading.Event()
+        self._watchers: list[threading.Thread] = []
+
+    def _open_audiences(self) -> Audiences | None:
+        if (folder := self.settings.audience) is None and self.settings.learn:
+            raise TilehaloError("--learn needs --audience, the folder to learn into")
+        if folder and self.board.inherited is None:  # it must exist, but a worker that replaces another carries on
+            if self.settings.learn:
+                folder.mkdir(parents=True, exist_ok=True)
+            Audiences(folder)
+        return folder and Audiences(folder, self._on_damaged_audience, serving=True)
+
+    def batchers(self) -> list[Batcher]:
+        """A live and a bulk queue, which take turns. Each loop has its own: a test client makes one a request."""
+        batchers: list[Batcher] | None = getattr(self._local, "batchers", None)
+        if not batchers or batchers[0].loop.is_closed():
+            batchers = [Batcher(limits, self.model, self.board, self.clock) for limits in (self._live, BULK)]
+            self._local.batchers = batchers
+        return batchers
+
+    def open_stream(self) -> Stream:
+        return Stream(self._sampler, self._capture.open())
+
+    def start(self) -> None:
+        self._capture.start()
+        if not any(watcher.is_alive() for watcher in self._watchers):
+            self._stopping.clear()
+            polls = [(self.model.poll, metrics.MODEL_STALE), (self.poll_audiences, metrics.AUDIENCE_STALE)]
+            # Daemons, so that one that is stuck on a hung volume cannot hold up the exit.
+            self._watchers = [threading.Thread(target=self._watch, args=poll, daemon=True) for poll in polls]
+            for watcher in self._watchers:
+                watcher.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._capture.close()
+        for watcher in self._watchers:
+            watcher.join(2 * POLL_S)
+
+    def _watch(self, poll: Callable[[], bool], stale: metrics.Gauge) -> None:
+        while not self._stopping.wait(POLL_S):
+            self.board.set(stale, time.monotonic() + STUCK_S if poll() else time.monotonic())
+            self.board.count_cpu()
+
+    def poll_audiences(self) -> bool:
+        try:
+            if self._audiences:
+                self._audiences.refresh()
+            self._audience_fault = None
+        except Exception as error:
+            if self._audience_fault is None:
+                event(logging.ERROR, "the audience folder cannot be read", cause=str(error))
+            self._audience_fault = str(error)
+        return self._audience_fault is None
+
+    def _on_damaged_audience(self, cause: str) -> None:
+        event(logging.ERROR, "an audience file is damaged", cause=cause)
+        self.board.add(metrics.AUDIENCE_ERRORS)
