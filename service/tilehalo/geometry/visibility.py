@@ -16,6 +16,7 @@ from tilehalo.geometry.projections import Layout
 from tilehalo.geometry.sphere import Floats
 from tilehalo.geometry.tiles import in_view, view_shares
 
+FINE_DEG, COARSE_DEG = 5.0, 7.5
 STOCK_DEG = 10
 STOCK_BYTES = 48 << 20
 BLEND_BYTES = 32 << 20
@@ -26,8 +27,6 @@ _WITHIN_CELL = (np.outer(np.arange(8), (1, 3)) % 8 + 0.5) / 8 - 0.5
 
 Measure = Literal["share", "touch"]
 """How much of the viewport falls in a tile, or whether any does."""
-SPACING_DEG = {"share": 5.0, "touch": 7.5}
-"""A touch is needed for several steps of each segment, so its lattice is coarser."""
 
 
 class View(NamedTuple):
@@ -41,7 +40,8 @@ class View(NamedTuple):
 
 @lru_cache(maxsize=64)
 def lattice_of(measure: Measure, layout: Layout) -> Lattice:
-    return Lattice(layout, SPACING_DEG[measure])
+    """Coarser for a touch, which is needed more often, and for a cube, whose few turns make its tables large."""
+    return Lattice(layout, FINE_DEG if measure == "share" and layout.projection == "equirect" else COARSE_DEG)
 
 
 def _build(view: View) -> Floats:

@@ -33,7 +33,7 @@ def test_both_measures_agree_with_rays_cast_from_draws_of_the_mixture(layout, fo
 @pytest.mark.parametrize("pose", POSES, ids=str)
 def test_a_pointer_at_rest_gets_what_it_sees(layout, fov, pose):
     (share,), (chance,) = (expected(View(measure, layout, *fov), [pose], AT_REST) for measure in ("share", "touch"))
-    assert share == pytest.approx(cast_shares(*pose, *layout[:2], fov, 200, layout.projection), abs=0.01)
+    assert share == pytest.approx(cast_shares(*pose, *layout[:2], fov, 200, layout.projection), abs=0.015)
     surely, maybe = (cast(*pose, *layout[:2], np.add(fov, more), 200, layout.projection) for more in (-16, 16))
     assert chance[surely].min() > 0.9
     assert chance[~maybe].max() < 0.1
