@@ -7,7 +7,7 @@ import numpy as np
 from tilehalo.geometry.sphere import Floats, Ints
 from tilehalo.inference.tile_calibration import CHANCE_LEVELS, TileCalibrator
 
-CERTAIN = 0.9
+CERTAIN_PER_MILLE = 900
 """A tile this likely is fetched even where the others would already reach the coverage."""
 _TILE_BITS = 11
 
@@ -30,9 +30,9 @@ def tile_halos(best: Floats, steps: Ints, coverage: Floats, calibrator: TileCali
     # One sort of packed integers ranks the tiles, and breaks ties the same way every time.
     ranked = ((top - level) << _TILE_BITS) | np.arange(best.shape[1], dtype=np.int32)
     ranked.sort()
-    falling = calibrator.tile_chances.take(curve + top - (ranked >> _TILE_BITS))
-    held = falling.cumsum(1)
+    falling = calibrator.per_mille.take(curve + top - (ranked >> _TILE_BITS))
+    held = falling.cumsum(1, dtype=np.int32)  # far quicker in integers
+    needed = (coverage[:, None] * held[:, -1:]).astype(np.int32)
     # A tile is in when half of it fits, so that the halo is over as often as it is under.
-    wanted = (held - 0.5 * falling < coverage.astype(np.float32)[:, None] * held[:, -1:]) | (falling >= CERTAIN)
-    count = np.maximum(wanted.sum(1), 1)
+    count = np.maximum(((held - (falling >> 1) <= needed) | (falling >= CERTAIN_PER_MILLE)).sum(1), 1)
     return TileHalos(calibrator.tile_chances.take(curve + level), ranked & ((1 << _TILE_BITS) - 1), count)

@@ -30,8 +30,11 @@ class Outlook:
     def __init__(self, forecast: Forecast, asks: Sequence[Ask]) -> None:
         self.asks, self._forecast = asks, forecast
         self._lattice = lattice_of(*asks[0].view[:2])
-        numbers = [number for _, row, spans in asks for span in spans for number in (row, span.first, span.last)]
-        self.rows, self._first, self._last = np.array(numbers).reshape(-1, 3).T
+        self.counts = np.array([len(ask.spans) for ask in asks])
+        """How many segments each ask has."""
+        self.rows = np.array([ask.row for ask in asks]).repeat(self.counts)
+        self._first = np.array([span.first for ask in asks for span in ask.spans])
+        self._last = np.array([span.last for ask in asks for span in ask.spans])
         self.steps = self._last - self._first
 
     def shares(self, widening: Floats) -> Floats:

@@ -2,18 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
+from tilehalo.geometry.projections import Layout
 from tilehalo.geometry.sphere import Floats
-from tilehalo.geometry.visibility import View, is_ready, prepare
+from tilehalo.geometry.visibility import Measure, View, is_ready, prepare
 from tilehalo.inference.halo import tile_halos
 from tilehalo.inference.model import Forecast, Model
 from tilehalo.inference.outlook import Ask, Outlook, outlooks
 from tilehalo.request.schema import PredictRequest
 
+MEASURES: dict[str, Measure] = {"tiles": "touch", "tiles.halo": "touch", "tiles.share": "share"}
 MANY_TILES = 512
 """Past this many, shares are written with five decimals, not four."""
 
@@ -24,16 +26,18 @@ def _fields(request: PredictRequest) -> Sequence[str]:
     return request.fields or ("tiles",)
 
 
-def _views(request: PredictRequest) -> list[View]:
+def _views(request: PredictRequest) -> tuple[View, ...]:
     """The tables that the request's fields need."""
-    tiles, fields = request.tiles, _fields(request)
-    views = []
-    if tiles is not None:
-        if "tiles.share" in fields:
-            views.append(View("share", tiles.layout, *tiles.fov_deg))
-        if "tiles" in fields or "tiles.halo" in fields:
-            views.append(View("touch", tiles.layout, *tiles.fov_deg))
-    return views
+    if (tiles := request.tiles) is None:
+        return ()
+    width_deg, height_deg = tiles.fov_deg
+    return _views_for(tiles.layout, width_deg, height_deg, *_fields(request))
+
+
+@lru_cache(maxsize=4096)
+def _views_for(layout: Layout, width_deg: float, height_deg: float, *fields: str) -> tuple[View, ...]:
+    measures = {MEASURES[field] for field in fields if field in MEASURES}
+    return tuple(View(measure, layout, width_deg, height_deg) for measure in sorted(measures))
 
 
 def preparation(request: PredictRequest) -> Callable[[], object] | None:
@@ -81,9 +85,7 @@ def _add_shares(model: Model, outlook: Outlook, replies: list[Written]) -> None:
 
 def _add_halos(model: Model, outlook: Outlook, requests: Sequence[PredictRequest], replies: list[Written]) -> None:
     calibrator, asks = model.calibrator.tiles, outlook.asks
-    coverage = np.array([requests[ask.row].coverage for ask in asks], np.float32).repeat(
-        [len(ask.spans) for ask in asks]
-    )
+    coverage = np.array([requests[ask.row].coverage for ask in asks], np.float32).repeat(outlook.counts)
     halos = tile_halos(outlook.best_chances(calibrator.probed), outlook.steps, coverage, calibrator)
     results = zip(halos.probability, halos.order, halos.size.tolist(), strict=True)
     for ask in asks:

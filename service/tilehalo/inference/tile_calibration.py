@@ -33,5 +33,6 @@ class TileCalibrator:
         blend = np.maximum(1 - abs(place[:, None] - np.arange(len(curves))), 0)
         self.tile_chances = (blend @ curves).astype(np.float32).round(3)
         """(steps in a segment, CHANCE_LEVELS)"""
+        self.per_mille = np.rint(1000 * self.tile_chances).astype(np.int32)
         self.probed = probed_steps(calibration.tile_probes)
         self.share_widening = np.array(calibration.share_widening, np.float32)

@@ -1,5 +1,6 @@
 """The request and the reply: one definition for every door and for OpenAPI."""
 
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -47,6 +48,10 @@ def _whole(value: Any) -> Any:
 
 WHOLE = BeforeValidator(_whole)
 """For every integer field: JSON has one kind of number, and many languages write 12 as 12.0."""
+
+
+_layout = lru_cache(maxsize=256)(Layout)
+"""Looking one up is quicker than making it, and each request needs its own several times."""
 
 
 class Strict(BaseModel):
@@ -104,7 +109,7 @@ class Tiles(Strict):
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.columns, self.rows, self.projection)
+        return _layout(self.columns, self.rows, self.projection)
 
     @property
     def spans(self) -> tuple[Span, ...]:
