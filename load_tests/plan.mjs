@@ -48,8 +48,8 @@ function makeSegment(grid) {
 
 /** No plan gains more than this: at any price of a byte, each tile's best net gain plus the budget's worth. */
 function ceiling({ sizes, budgetBytes, gains }, share) {
-  const at = (price) =>
-    price * budgetBytes + sum(sizes.map((row, tile) => Math.max(...row.map((n, q) => share[tile] * gains[q] - price * n))));
+  const best = (tile, price) => Math.max(...gains.map((gain, q) => share[tile] * gain - price * sizes[tile][q]));
+  const at = (price) => price * budgetBytes + sum(sizes.map((_, tile) => best(tile, price)));
   let [low, high] = [-40, 0]; // logs of the price
   while (high - low > 1e-4) {
     const [left, right] = [(2 * low + high) / 3, (low + 2 * high) / 3];

@@ -500,6 +500,7 @@ class Link {
   #dialledS = 0;
   #retryS = 0;
   #failures = 0;
+  #routine = false; // the server closed the last connection in good order
   #unanswered = []; // {sentS, onReply}, in the order of the replies
   #lastCause = null;
   #listener; // {onReady, onLost, onError}
@@ -521,8 +522,9 @@ class Link {
     return this.#socket !== null && this.#socket.readyState === WebSocket.OPEN;
   }
 
-  tend(nowS) {
-    if (!this.#socket && nowS >= this.#retryS) this.#dial(nowS);
+  /** After a routine close, someone who is `waiting` for an answer need not sit out the pause before a retry. */
+  tend(nowS, { waiting = false } = {}) {
+    if (!this.#socket && (nowS >= this.#retryS || (waiting && this.#routine))) this.#dial(nowS);
     if (!this.#socket) return;
     this.#opened ||= this.#open;
     const waitingSinceS = this.#opened ? this.#unanswered[0]?.sentS : this.#dialledS;
@@ -567,7 +569,7 @@ class Link {
     this.#socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
     this.#socket.onclose = ({ code }) => this.#closed(code);
     // Node.js ends a failed handshake with no close event.
-    this.#socket.onerror = () => this.#opened || this.#closed(CLOSED.abnormally);
+    this.#socket.onerror = () => this.#closed(CLOSED.abnormally);
   }
 
   #receive(reply) {
@@ -586,7 +588,8 @@ class Link {
     if (code === CLOSED.overloaded) return this.#lose("overloaded", "the server is overloaded");
     if (code === CLOSED.idle) this.#failures = 0; // a long pause must not make the way back longer
     this.#lose();
-    if (code === CLOSED.idle || code === CLOSED.restarting) return;
+    this.#routine = code === CLOSED.idle || code === CLOSED.restarting;
+    if (this.#routine) return;
     const unauthorised = !this.#opened && (await this.#isUnauthorised());
     if (this.#retryS === Infinity || this.#open) return; // it no longer matters
     if (unauthorised && this.key) this.report("key-refused", "that key was refused");
@@ -614,7 +617,7 @@ class Link {
 
   #hangUp(retryS) {
     const socket = this.#socket;
-    [this.#socket, this.#unanswered, this.#retryS] = [null, [], retryS];
+    [this.#socket, this.#unanswered, this.#retryS, this.#routine] = [null, [], retryS, false];
     if (socket) {
       socket.onopen = socket.onmessage = socket.onclose = socket.onerror = null;
       socket.close();
@@ -840,7 +843,7 @@ export class Tilehalo {
   /** Resolves to the server's shares, or to null when they cannot come in time. */
   #askForShares(startS, grid, deadlineS) {
     if (!this.#head.latest) return null;
-    this.#link.tend(clock());
+    this.#link.tend(clock(), { waiting: true });
     if (this.#link.down) return null;
     return new Promise((resolve) => {
       const timer = setTimeout(() => plan.settle(null), 1000 * deadlineS);

@@ -415,6 +415,15 @@ for (const [name, mishap] of [
   });
 }
 
+for (const [code, source] of [[1001, "server"], [1012, "server"], [1013, "spread"]]) {
+  test(`a plan just after a close with ${code} comes from the ${source}`, async () => {
+    const client = planner();
+    frames(client, 1);
+    sockets[0].onclose({ code });
+    assert.equal((await answered(client.plan(2, OFFER))).source, source);
+  });
+}
+
 test("plans wait for a socket that is opening, and many are answered in turn", async () => {
   const client = planner();
   client.update([0, 0]);
