@@ -7,17 +7,14 @@ import re
 from collections.abc import Iterable
 
 from tilehalo.engine.settings import Settings
-from tilehalo.errors import TilehaloError
 
 KEYED = frozenset({"/predict", "/predict/batch", "/stream", "/metrics", "/model", "/trace"})
 """The rest are probes and the pages that a browser must load before it can ask for a key."""
-ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*)://([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:\d+)?/?")
-DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
 class Access:
     def __init__(self, settings: Settings) -> None:
-        self._origins = {_origin(url) for url in settings.origin}
+        self._origins = {url.encode() for url in settings.origin}
         self._host = settings.host
         self._key = settings.api_key and settings.api_key.encode()
         self._subprotocol = b"bearer." + base64.urlsafe_b64encode(self._key or b"").rstrip(b"=")
@@ -39,16 +36,6 @@ class Access:
         if scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), self._key):
             return True
         return any(hmac.compare_digest(offer.encode(), self._subprotocol) for offer in subprotocols)
-
-
-def _origin(url: str) -> bytes:
-    """As a browser writes it: lower case, with no default port and no final slash."""
-    if url == "*":
-        return b"*"
-    if not (match := ORIGIN.fullmatch(url.strip().lower())):
-        raise TilehaloError(f"--origin {url}: give a scheme and a host with no path, such as https://player.example")
-    scheme, host, port = match.groups("")
-    return f"{scheme}://{host}{'' if port == DEFAULT_PORTS.get(scheme) else port}".encode()
 
 
 def _is_loopback(host: str) -> bool:

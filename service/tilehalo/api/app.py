@@ -15,11 +15,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic import BaseModel
 
 from tilehalo.api import openapi
-from tilehalo.api.access import Access
-from tilehalo.api.buffers import Buffers
 from tilehalo.api.front import Front
-from tilehalo.api.posts import Posts
-from tilehalo.api.stream import Streams
 from tilehalo.api.uploads import Uploads
 from tilehalo.engine.board import Board
 from tilehalo.engine.engine import Engine
@@ -41,10 +37,14 @@ def create_app(**options: Any) -> FastAPI:
     variable, such as TILEHALO_AUDIENCE. Raises TilehaloError for a bad option or bundle.
     """
     settings = Settings.read(**options)
-    return app_for(Engine(settings, Board(settings.metrics_dir)))
+    app = behind_front(engine := Engine(settings, Board(settings.metrics_dir)))
+    app.add_middleware(Front, engine)
+    return app
 
 
-def app_for(engine: Engine) -> FastAPI:
+def behind_front(engine: Engine) -> FastAPI:
+    """The routes that are not predictions. They are unguarded until `Front` is put before them."""
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         engine.start()
@@ -62,9 +62,6 @@ def app_for(engine: Engine) -> FastAPI:
         # Nothing is sent to anyone, whatever OpenTelemetry variables the host sets.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    buffers = Buffers()
-    streams = app.state.streams = Streams(engine, buffers)
-    app.add_middleware(Front, Access(engine.settings), Posts(engine, buffers), streams, engine.board)
 
     @app.get("/healthz", summary="Alive")
     async def healthz() -> Health:
@@ -72,7 +69,7 @@ def app_for(engine: Engine) -> FastAPI:
 
     @app.get("/readyz", summary="A model is warm, and the server is not draining", responses={503: openapi.DRAINING})
     async def readyz() -> Health:
-        if streams.draining:
+        if engine.draining:
             raise HTTPException(503, "the server is draining")
         return Health()
 

@@ -3,6 +3,7 @@
 An ordinary FastAPI route costs more than the model does, so only the other routes go on to the router.
 """
 
+from collections.abc import Awaitable
 from functools import partial
 
 from starlette.middleware.cors import CORSMiddleware
@@ -10,10 +11,11 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tilehalo.api.access import Access
+from tilehalo.api.buffers import Buffers
 from tilehalo.api.posts import MAX_BODY_BYTES, Posts
 from tilehalo.api.refusals import HEADERS_OF, Refusal, status_of
 from tilehalo.api.stream import Streams
-from tilehalo.engine.board import Board
+from tilehalo.engine.engine import Engine
 from tilehalo.engine.jobs import Overloaded, error_json
 from tilehalo.engine.metrics import REQUESTS, ROUTES, SHED, STATUSES
 from tilehalo.errors import TilehaloError
@@ -22,8 +24,9 @@ FOREIGN = Refusal(403, "this origin is not allowed; the operator can allow it wi
 
 
 class Front:
-    def __init__(self, app: ASGIApp, access: Access, posts: Posts, streams: Streams, board: Board) -> None:
-        self._app, self._access, self._posts, self._streams, self._board = app, access, posts, streams, board
+    def __init__(self, app: ASGIApp, engine: Engine) -> None:
+        self._app, self._access, self._board, buffers = app, Access(engine.settings), engine.board, Buffers()
+        self._posts, self.streams = Posts(engine, buffers), Streams(engine, buffers)
         self._with_cors = CORSMiddleware(
             self._answer,
             allow_origin_regex=".*",  # a foreign origin does not get this far
@@ -33,15 +36,14 @@ class Front:
             max_age=2 * 3600,
         )
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if scope["type"] == "lifespan":
-            await self._app(scope, receive, send)
-        elif b"origin" not in (headers := dict(scope["headers"])):
-            await self._answer(scope, receive, send)
-        elif self._access.allows_origin(headers[b"origin"], headers.get(b"host", b""), scope.get("server")):
-            await self._with_cors(scope, receive, send)
-        else:
-            await self._refuse(FOREIGN, scope, receive, send)
+            return self._app(scope, receive, send)
+        if b"origin" not in (headers := dict(scope["headers"])):
+            return self._answer(scope, receive, send)
+        if self._access.allows_origin(headers[b"origin"], headers.get(b"host", b""), scope.get("server")):
+            return self._with_cors(scope, receive, send)
+        return self._refuse(FOREIGN, scope, receive, send)
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         route, headers = _route(scope), dict(scope["headers"])
@@ -51,11 +53,11 @@ class Front:
             if route in MAX_BODY_BYTES:
                 if scope.get("method") != "POST":
                     raise Refusal(405, "use POST")
-                await self._posts.answer(route, headers.get(b"content-length", b""), scope, receive, send)
+                await self._posts.answer(route, int(headers.get(b"content-length", 0)), scope, receive, send)
             elif route == "/stream":
                 if scope["type"] != "websocket":
                     raise Refusal(426, "/stream is a WebSocket")
-                await self._streams.answer(scope, receive, send)
+                await self.streams.answer(scope, receive, send)
             else:
                 await self._app(scope, receive, partial(self._send_counted, route, send))
         except TilehaloError as error:

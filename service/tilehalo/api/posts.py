@@ -15,6 +15,7 @@ from tilehalo.request.messages import MAX_REQUEST_BYTES
 
 MAX_BODY_BYTES = {"/predict": MAX_REQUEST_BYTES, "/predict/batch": 16 << 20}
 SLOWEST_BYTES_PER_S = 100_000
+TOO_SLOW = "the request took too long to arrive"
 LONG_WAIT_S = 0.1
 """Asking whether a client is still there costs as much as a prediction, and few leave sooner than this."""
 
@@ -23,11 +24,11 @@ class Posts:
     def __init__(self, engine: Engine, buffers: Buffers) -> None:
         self._engine, self._buffers = engine, buffers
 
-    async def answer(self, route: str, declared: bytes, scope: Scope, receive: Receive, send: Send) -> None:
+    async def answer(self, route: str, declared: int, scope: Scope, receive: Receive, send: Send) -> None:
         """Send the reply and count it, or raise why there is none. `declared` is the Content-Length."""
         engine, (live, bulk) = self._engine, self._engine.batchers()
         try:
-            body = await self._read(receive, int(declared) if declared.isdigit() else 0, MAX_BODY_BYTES[route])
+            body = await self._read(receive, declared, MAX_BODY_BYTES[route], live.loop)
             arrived, status = engine.clock(), 200
             if route == "/predict":
                 live.submit(job := Job(body))
@@ -51,18 +52,25 @@ class Posts:
         finally:
             self._buffers.hold(receive, 0)
 
-    async def _read(self, receive: Receive, declared: int, limit: int) -> bytes:
-        parts, size = [], 0
+    async def _read(self, receive: Receive, declared: int, limit: int, loop: asyncio.AbstractEventLoop) -> bytes:
+        task = asyncio.current_task(loop)
+        assert task
+        seconds = self._engine.settings.slow_s + min(declared or limit, limit) / SLOWEST_BYTES_PER_S
+        timer = loop.call_later(seconds, task.cancel, TOO_SLOW)  # asyncio.timeout would add 8% to a request
+        parts, size, more = [], 0, declared <= limit
         try:
-            async with asyncio.timeout(self._engine.settings.slow_s) as timeout:
-                while max(declared, size) <= limit:
-                    if (message := await receive())["type"] != "http.request":
-                        raise Refusal(GONE, "the client hung up")
-                    parts.append(part := message.get("body", b""))
-                    self._buffers.hold(receive, size := size + len(part))
-                    if size <= limit and not message.get("more_body"):
-                        return b"".join(parts)
-                    timeout.reschedule((timeout.when() or 0) + len(part) / SLOWEST_BYTES_PER_S)
-        except TimeoutError:
-            raise Refusal(408, "the request took too long to arrive") from None
-        raise Refusal(413, f"the body is over the limit of {limit >> 20} MiB")
+            while more and size <= limit:
+                if (message := await receive())["type"] != "http.request":
+                    raise Refusal(GONE, "the client hung up")
+                parts.append(part := message.get("body", b""))
+                size, more = size + len(part), message.get("more_body", False)
+                self._buffers.hold(receive, size)
+        except asyncio.CancelledError as cancelled:
+            if TOO_SLOW in cancelled.args and not task.uncancel():
+                raise Refusal(408, TOO_SLOW) from None
+            raise
+        finally:
+            timer.cancel()
+        if max(declared, size) > limit:
+            raise Refusal(413, f"the body is over the limit of {limit >> 20} MiB")
+        return b"".join(parts)

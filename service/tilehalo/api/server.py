@@ -17,11 +17,10 @@ from threading import Thread
 
 import loky
 import uvicorn
-from fastapi import FastAPI
 from uvicorn.config import STARTUP_FAILURE
 
-from tilehalo.api.app import app_for
-from tilehalo.api.stream import Streams
+from tilehalo.api.app import behind_front
+from tilehalo.api.front import Front
 from tilehalo.engine import logs
 from tilehalo.engine.board import Board
 from tilehalo.engine.engine import Engine
@@ -54,6 +53,7 @@ def serve(settings: Settings) -> None:
         uvicorn.run(
             "tilehalo.api.server:worker_app",
             factory=True,
+            interface="asgi3",
             fd=listener.fileno(),
             backlog=4096,
             workers=workers,
@@ -102,13 +102,13 @@ def _announce(host: str, port: int, workers: int) -> None:
     logs.event(logging.INFO, "listening", url=f"http://{f'[{host}]' if ':' in host else host}:{port}", workers=workers)
 
 
-def worker_app() -> FastAPI:
-    """The app, in a process that is ours alone."""
+def worker_app() -> Front:
+    """The app of `create_app`. Nobody can add middleware here, so `Front` goes outside FastAPI's own, which is slow."""
     logs.configure()
     settings = Settings.read()
     board = Board(settings.metrics_dir)
     try:
-        app = app_for(engine := Engine(settings, board))
+        engine = Engine(settings, board)
     except (TilehaloError, OSError) as error:
         if settings.metrics_dir is None:
             raise
@@ -117,23 +117,20 @@ def worker_app() -> FastAPI:
             sys.exit(1)
         write_atomically(settings.metrics_dir / FAULT, str(error).encode(errors="replace"))
         sys.exit(STARTUP_FAILURE)
+    app = Front(behind_front(engine), engine)
+
+    def drain() -> None:
+        logs.event(logging.INFO, "draining")
+        app.streams.drain(within_s=settings.drain_s / 2)
+
+    # uvicorn drains HTTP by itself, but does not tell the app, which has to fail /readyz and move its streams on.
+    loop, uvicorns = asyncio.get_running_loop(), signal.getsignal(signal.SIGTERM)
+    assert callable(uvicorns)
     for number in (signal.SIGINT, signal.SIGTERM):
-        _drain_on(number, app.state.streams, settings.drain_s)
+        signal.signal(number, lambda *signalled: (loop.call_soon_threadsafe(drain), uvicorns(*signalled)))
     # The loop gives up the GIL many times a batch, and each time would wait this long for a loading thread.
     sys.setswitchinterval(1e-4)
     gc.set_threshold(20_000)  # a batch's lists all die together, by their reference counts
     gc.freeze()  # collections need not walk the libraries
     logs.event(logging.INFO, "a worker is ready", model=engine.model.predictor.version)
     return app
-
-
-def _drain_on(number: int, streams: Streams, drain_s: float) -> None:
-    """uvicorn drains HTTP by itself, but does not tell the app, which has to fail /readyz and move its streams on."""
-    loop, uvicorns = asyncio.get_running_loop(), signal.getsignal(number)
-    assert callable(uvicorns)
-
-    def drain() -> None:
-        logs.event(logging.INFO, "draining")
-        streams.drain(within_s=drain_s / 2)
-
-    signal.signal(number, lambda *signalled: (loop.call_soon_threadsafe(drain), uvicorns(*signalled)))

@@ -25,12 +25,12 @@ RECONNECT = status.WS_1012_SERVICE_RESTART, "reconnect, and send the history aga
 
 class Streams:
     def __init__(self, engine: Engine, buffers: Buffers) -> None:
-        self._engine, self._buffers, self.draining = engine, buffers, False
+        self._engine, self._buffers = engine, buffers
         self._closes_at: dict[Stream, float] = {}  # of each open stream, on the loop's clock
         self._waiting: dict[Stream, asyncio.Timeout] = {}
 
     def drain(self, within_s: float) -> None:
-        self.draining, now = True, asyncio.get_running_loop().time()
+        self._engine.draining, now = True, asyncio.get_running_loop().time()
         for stream, closes_at in self._closes_at.items():
             self._closes_at[stream] = min(closes_at, now + random.uniform(0, within_s))
             if (timeout := self._waiting.get(stream)) and not timeout.expired():
@@ -43,7 +43,7 @@ class Streams:
             # A browser cannot see a handshake's status, so a server with no room says so with a close code.
             await send({"type": "websocket.accept", "subprotocol": chosen})
             try:
-                close = RECONNECT if self.draining else await self._open(receive, send)
+                close = RECONNECT if self._engine.draining else await self._open(receive, send)
             except Overloaded as error:
                 self._engine.board.add(SHED, error.with_traceback(None).ran_out)
                 close = status.WS_1013_TRY_AGAIN_LATER, str(error)

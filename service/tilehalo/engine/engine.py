@@ -28,7 +28,12 @@ class Engine:
     def __init__(self, settings: Settings, board: Board, clock: Clock = time.monotonic) -> None:
         self.settings, self.board, self.clock = settings, board, clock
         self._live = Limits(settings.queue_s, patience_s=4 * settings.queue_s, table_s=10, audience_s=0.5)
-        self._audiences = self._open_audiences()
+        if settings.audience and board.inherited is None:  # a worker that replaces another carries on without it
+            if settings.learn:
+                settings.audience.mkdir(parents=True, exist_ok=True)
+            elif not settings.audience.is_dir():
+                raise TilehaloError(f"the audience folder {settings.audience} does not exist")
+        self._audiences = settings.audience and Audiences(settings.audience, self._on_damaged_audience, serving=True)
         self._audience_fault: str | None = None
         self._capture = Capture(
             lambda name, amount, *labels: board.add(metrics.CAPTURE[name], *labels, amount=amount),
@@ -39,18 +44,10 @@ class Engine:
         )
         self.model = Reloader(settings, board, self._audiences, clock)
         self._sampler = Sampler(self.model, clock)
+        self.draining = False  # not ready, but still answering
         self._local = threading.local()
         self._stopping = threading.Event()
         self._watchers: list[threading.Thread] = []
-
-    def _open_audiences(self) -> Audiences | None:
-        if (folder := self.settings.audience) is None and self.settings.learn:
-            raise TilehaloError("--learn needs --audience, the folder to learn into")
-        if folder and self.board.inherited is None:  # it must exist, but a worker that replaces another carries on
-            if self.settings.learn:
-                folder.mkdir(parents=True, exist_ok=True)
-            Audiences(folder)
-        return folder and Audiences(folder, self._on_damaged_audience, serving=True)
 
     def batchers(self) -> list[Batcher]:
         """A live and a bulk queue, which take turns. Each loop has its own: a test client makes one a request."""

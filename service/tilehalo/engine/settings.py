@@ -1,6 +1,7 @@
 """What an operator can set. `tilehalo serve --help` describes each."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -9,6 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from tilehalo.errors import TilehaloError
 
 PREFIX = "TILEHALO_"
+ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*)://([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:\d+)?/?")
+DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
 class Settings(BaseModel):
@@ -37,8 +40,9 @@ class Settings(BaseModel):
 
     @field_validator("origin", mode="before")
     @classmethod
-    def _split(cls, urls: Any) -> list[str]:
-        return (urls if isinstance(urls, str) else " ".join(urls)).replace(",", " ").split()
+    def _read_origins(cls, urls: Any) -> list[str]:
+        words = (urls if isinstance(urls, str) else " ".join(urls)).replace(",", " ").split()
+        return [word if word == "*" else _as_browsers_write(word) for word in words]
 
     @field_validator("api_key")
     @classmethod
@@ -46,6 +50,10 @@ class Settings(BaseModel):
         if key is not None and not key.strip():
             raise ValueError("it is set but empty, as from a missing secret; unset it to serve without a key")
         return key and key.strip()
+
+    def model_post_init(self, _: object) -> None:
+        if self.learn and not self.audience:
+            raise TilehaloError("--learn needs --audience, the folder to learn into")
 
     @classmethod
     def read(cls, **options: Any) -> Self:
@@ -62,3 +70,11 @@ class Settings(BaseModel):
         """What gives another process these settings."""
         values = self.model_dump(exclude_none=True) | {"origin": " ".join(self.origin)}
         return {PREFIX + name.upper(): str(value) for name, value in values.items()}
+
+
+def _as_browsers_write(origin: str) -> str:
+    """Lower case, with no default port and no final slash."""
+    if not (match := ORIGIN.fullmatch(origin.lower())):
+        raise ValueError(f"{origin}: give a scheme and a host with no path, such as https://player.example")
+    scheme, host, port = match.groups("")
+    return f"{scheme}://{host}{'' if port == DEFAULT_PORTS.get(scheme) else port}"
