@@ -16,14 +16,12 @@ from pydantic import BaseModel
 
 from tilehalo.api import openapi
 from tilehalo.api.front import Front
-from tilehalo.api.uploads import Uploads
 from tilehalo.engine.board import Board
 from tilehalo.engine.engine import Engine
 from tilehalo.engine.settings import Settings
 
 PLAYGROUND = Path(__file__).parent / "playground"
 CLIENT = Path(__file__).parent.parent / "client"
-REVALIDATE = {"cache-control": "no-cache"}
 
 
 class Health(BaseModel):
@@ -87,7 +85,6 @@ def behind_front(engine: Engine) -> FastAPI:
     _add_file(app, "/", PLAYGROUND / "index.html", "text/html")
     _add_file(app, "/tilehalo.js", CLIENT / "tilehalo.js", "text/javascript")
     _add_file(app, "/tilehalo.d.ts", CLIENT / "tilehalo.d.ts", "text/plain")
-    app.router.add_route("/trace", Uploads().answer, methods=["POST"], include_in_schema=False)
     app.mount("/playground", StaticFiles(directory=PLAYGROUND))
     openapi.extend(app, keyed=engine.settings.api_key is not None)
     engine.start()  # now, since a mounted app is never told that its server has started
@@ -96,6 +93,6 @@ def behind_front(engine: Engine) -> FastAPI:
 
 def _add_file(app: FastAPI, path: str, file: Path, media_type: str) -> None:
     async def send(_: object) -> Response:
-        return FileResponse(file, media_type=media_type, headers=REVALIDATE)
+        return FileResponse(file, media_type=media_type, headers={"cache-control": "no-cache"})
 
     app.router.add_route(path, send, include_in_schema=False)

@@ -14,7 +14,7 @@ from tilehalo.request.schema import PredictReply, PredictRequest
 DESCRIPTION = """Where a 360° viewer will look in the next 5 s, how sure that is, and which tiles to fetch.
 
 `WS /stream` takes one `StreamMessage` a message, and answers each in order with a `PredictReply` or an `Invalid`."""
-
+REFERENCE = "#/components/schemas/{model}"
 EXAMPLES: dict[str, dict[str, Any]] = {
     "plain": {"summary": "Three poses, 0.2 s apart", "value": {"history": [[10.0, 0.0], [12.5, 0.4], [15.1, 0.9]]}},
     "player": {
@@ -35,7 +35,7 @@ BATCH_EXAMPLES = {"all": {"value": {"requests": [example["value"] for example in
 
 
 def _json(model: type[BaseModel], **more: object) -> dict[str, Any]:
-    return {"application/json": {"schema": {"$ref": f"#/components/schemas/{model.__name__}"}, **more}}
+    return {"application/json": {"schema": {"$ref": REFERENCE.format(model=model.__name__)}, **more}}
 
 
 def _refused(description: str) -> dict[str, Any]:
@@ -48,20 +48,15 @@ TEXT: dict[int | str, dict[str, Any]] = {200: {"content": {"text/plain": {"schem
 
 def _post(name: str, summary: str, request: type[BaseModel], reply: type[BaseModel], examples: object) -> object:
     retry_after = {"Retry-After": {"description": "Seconds.", "schema": {"type": "integer"}}}
-    return {
-        "post": {
-            "operationId": name,
-            "summary": summary,
-            "requestBody": {"required": True, "content": _json(request, examples=examples)},
-            "responses": {
-                "200": {"description": "The prediction.", "content": _json(reply)},
-                "403": _refused("The origin is not allowed."),
-                "413": _refused("The body is over its limit: 1 MiB, or 16 MiB for a batch."),
-                "422": {"description": "The request is invalid.", "content": _json(Invalid)},
-                "503": {**_refused("The server is overloaded."), "headers": retry_after},
-            },
-        }
+    body = {"required": True, "content": _json(request, examples=examples)}
+    responses = {
+        "200": {"description": "The prediction.", "content": _json(reply)},
+        "403": _refused("The origin is not allowed."),
+        "413": _refused("The body is over its limit: 1 MiB, or 16 MiB for a batch."),
+        "422": {"description": "The request is invalid.", "content": _json(Invalid)},
+        "503": {**_refused("The server is overloaded."), "headers": retry_after},
     }
+    return {"post": {"operationId": name, "summary": summary, "requestBody": body, "responses": responses}}
 
 
 def extend(app: FastAPI, keyed: bool) -> None:
@@ -71,9 +66,7 @@ def extend(app: FastAPI, keyed: bool) -> None:
     def document() -> dict[str, Any]:
         spec = own_routes()
         models = (BatchRequest, BatchReply, StreamMessage, Unanswered)
-        _, schemas = models_json_schema(
-            [(m, "validation") for m in models], ref_template="#/components/schemas/{model}"
-        )
+        _, schemas = models_json_schema([(model, "validation") for model in models], ref_template=REFERENCE)
         spec["components"]["schemas"] |= schemas["$defs"]
         spec["paths"] = {
             "/predict": _post("predict", "One viewer's next 5 s", PredictRequest, PredictReply, EXAMPLES),

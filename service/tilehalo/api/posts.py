@@ -1,4 +1,4 @@
-"""POST /predict and POST /predict/batch."""
+"""The routes that take a body: /predict, /predict/batch, and /trace, which reads a file for the playground."""
 
 import asyncio
 
@@ -12,8 +12,9 @@ from tilehalo.engine.engine import Engine
 from tilehalo.engine.jobs import Job
 from tilehalo.engine.metrics import REQUEST_SECONDS, REQUESTS
 from tilehalo.request.messages import MAX_REQUEST_BYTES
+from tilehalo.traces.upload import read_upload
 
-MAX_BODY_BYTES = {"/predict": MAX_REQUEST_BYTES, "/predict/batch": 16 << 20}
+MAX_BODY_BYTES = {"/predict": MAX_REQUEST_BYTES, "/predict/batch": 16 << 20, "/trace": 16 << 20}
 SLOWEST_BYTES_PER_S = 100_000
 TOO_SLOW = "the request took too long to arrive"
 LONG_WAIT_S = 0.1
@@ -22,7 +23,7 @@ LONG_WAIT_S = 0.1
 
 class Posts:
     def __init__(self, engine: Engine, buffers: Buffers) -> None:
-        self._engine, self._buffers = engine, buffers
+        self._engine, self._buffers, self._reading_trace = engine, buffers, asyncio.Lock()
 
     async def answer(self, route: str, declared: int, scope: Scope, receive: Receive, send: Send) -> None:
         """Send the reply and count it, or raise why there is none. `declared` is the Content-Length."""
@@ -33,6 +34,8 @@ class Posts:
             if route == "/predict":
                 live.submit(job := Job(body))
                 reply = await job.outcome
+            elif route == "/trace":
+                reply = await self._read_trace(body)
             else:
                 reply = await (call := Call()).answer(body, bulk)
                 status = 500 if call.failed else 200
@@ -42,8 +45,8 @@ class Posts:
                 raise Refusal(GONE, "the client hung up")
             self._buffers.hold(receive, len(body) + len(reply))
             engine.board.add(REQUESTS, route, status)
-            # Only good replies are timed: quick refusals would flatter the latency just when it is at its worst.
-            engine.board.observe(REQUEST_SECONDS, seconds, route)
+            if route != "/trace":  # nor are refusals timed, which would flatter the latency when it is at its worst
+                engine.board.observe(REQUEST_SECONDS, seconds, route)
             headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(reply))]
             await send({"type": "http.response.start", "status": 200, "headers": headers})
             await send({"type": "http.response.body", "body": reply, "more_body": (large := len(reply) > FREE_BYTES)})
@@ -51,6 +54,13 @@ class Posts:
                 await send({"type": "http.response.body"})
         finally:
             self._buffers.hold(receive, 0)
+
+    async def _read_trace(self, file: bytes) -> bytes:
+        """One at a time, which bounds the memory and the processor time that files can use."""
+        if self._reading_trace.locked():
+            raise Refusal(503, "the server is reading another file; try again")
+        async with self._reading_trace:
+            return await asyncio.to_thread(read_upload, file)
 
     async def _read(self, receive: Receive, declared: int, limit: int, loop: asyncio.AbstractEventLoop) -> bytes:
         task = asyncio.current_task(loop)

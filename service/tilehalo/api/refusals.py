@@ -1,9 +1,9 @@
 """Every way to say no, with its status."""
 
-from tilehalo.engine.jobs import Failed, Overloaded
-from tilehalo.errors import RequestError, TilehaloError
+from tilehalo.engine.jobs import Overloaded
+from tilehalo.errors import RequestError, TilehaloError, TraceError
 
-STATUS_OF: dict[type[TilehaloError], int] = {RequestError: 422, Failed: 500, Overloaded: 503}
+STATUS_OF: dict[type[TilehaloError], int] = {RequestError: 422, TraceError: 422, Overloaded: 503, TilehaloError: 500}
 GONE = 499
 """The client left before its reply. It is only ever counted."""
 HEADERS_OF = {
@@ -24,4 +24,6 @@ class Refusal(TilehaloError):
 
 
 def status_of(error: TilehaloError) -> int:
-    return error.status if isinstance(error, Refusal) else STATUS_OF[type(error)]
+    if isinstance(error, Refusal):
+        return error.status
+    return next(status for kind, status in STATUS_OF.items() if isinstance(error, kind))

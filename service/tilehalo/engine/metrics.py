@@ -12,7 +12,7 @@ from tilehalo.geometry.sphere import Floats
 from tilehalo.store.capture import COUNTERS
 
 HOT_ROUTES = ("/predict", "/predict/batch", "/stream")
-ROUTES = (*HOT_ROUTES, "/metrics", "/healthz", "/readyz", "/model", "/", "/docs", "/openapi.json", "other")
+ROUTES = (*HOT_ROUTES, "/metrics", "/healthz", "/readyz", "/model", "/", "/docs", "/openapi.json", "/trace", "other")
 STATUSES = (200, 204, 206, 304, 307, 400, 401, 403, 404, 405, 408, 413, 416, 422, 426, 499, 500, 503)
 ALWAYS_SHOWN = set(product(HOT_ROUTES, (200, 422, 500, 503)))
 """Other pairs of route and status appear with their first request, which rate() then misses."""
