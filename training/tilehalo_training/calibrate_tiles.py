@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 from sklearn.isotonic import IsotonicRegression
 
 from tilehalo.geometry.tiles import segments
@@ -15,7 +16,8 @@ from tilehalo_training.evaluation.trial import Trial
 TILE_GRIDS = (GRID, Grid(8, 4, 110, 110), Grid(20, 10, 80, 60))
 PROBES: Probes = "few"
 TILE_WINDOWS = 2_000
-WIDENINGS = np.linspace(-0.6, 0.6, 13)
+WIDENINGS = np.linspace(-0.6, 0.6, 7)
+"""Those that are tried. The score is smooth, so a spline finds the best between them."""
 LEAST_SHARE = 1e-4
 """What a reply's rounding hides. It also keeps one surprise from deciding the fit."""
 
@@ -47,8 +49,10 @@ def _share_widening(trial: Trial, rows: range) -> list[float]:
     for widening in WIDENINGS:
         share = GRID.shares(trial, rows, SPANS, np.full(FUTURE, widening, np.float32))
         scores.append((seen * np.log(share + LEAST_SHARE)).sum(1).reshape(len(rows), -1).mean(0))
+    finer = np.linspace(WIDENINGS[0], WIDENINGS[-1], 121)
+    best = finer[CubicSpline(WIDENINGS, scores)(finer).argmax(0)]
     middles = [(span.first + span.last - 1) / 2 for span in SPANS]
-    by_step: list[float] = np.interp(np.arange(FUTURE), middles, WIDENINGS[np.argmax(scores, 0)]).round(4).tolist()
+    by_step: list[float] = np.interp(np.arange(FUTURE), middles, best).round(4).tolist()
     return by_step
 
 
