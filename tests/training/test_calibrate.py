@@ -48,7 +48,7 @@ def test_calibration_refits_every_promise_and_no_weight(recalibrated):
     assert after["variance_scale"] == pytest.approx(1, abs=0.2)
     assert after["tile_calibration"] < 0.02
     assert after["error_deg"] == before["error_deg"]
-    assert recalibrated.load(bundles.WEIGHTS) == shipped.load(bundles.WEIGHTS)
+    assert recalibrated.files[bundles.WEIGHTS] == shipped.files[bundles.WEIGHTS]
 
 
 @pytest.mark.parametrize(("length", "audience"), [(1, 0), (4, 0), (31, 0), (31, 1), (31, 5), (31, 64)])

@@ -6,12 +6,13 @@ import pytest
 
 from tilehalo import Predictor
 from tilehalo.errors import BundleError
-from tilehalo.store.bundle import GRAPHS, SHIPPED, Bundle
+from tilehalo.store.bundle import SHIPPED, Bundle
 from tilehalo_training import bundles
 from tilehalo_training.data.corpus import choose
 from tilehalo_training.data.windows import Windows
 from tilehalo_training.fit import fit
 from tilehalo_training.presets import SERVED, SMOKE, THESIS
+from tilehalo_training.provenance import Seen
 
 NARROW_THESIS = replace(
     THESIS, encoder_units=16, decoder_units=8, latent_size=8, marginal_components=2, steps=10, checks=1
@@ -19,7 +20,7 @@ NARROW_THESIS = replace(
 
 
 def signature(bundle):
-    graphs = (onnx.load(bundle.path / f"{name}.onnx").graph for name in GRAPHS)
+    graphs = (onnx.load(bundle.path / f"{name}.onnx").graph for name in bundle.graphs)
     return [({value.name for value in graph.input}, {value.name for value in graph.output}) for graph in graphs]
 
 
@@ -37,7 +38,9 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(smoke_bundle, viewers, t
         fit(choose(viewers, "train"), tmp_path / "bundle", SMOKE)
     resumed = fit(choose(viewers, "train"), tmp_path / "bundle", SMOKE)
     assert len(batches) < 150 + SMOKE.steps
-    for ours, unbroken in zip(*(bundles.unpack(b, bundles.WEIGHTS) for b in (resumed, smoke_bundle)), strict=True):
+    for ours, unbroken in zip(
+        *(bundles.unpack(b, bundles.WEIGHTS).values() for b in (resumed, smoke_bundle)), strict=True
+    ):
         assert ours == pytest.approx(unbroken, rel=1e-3, abs=1e-3)
     assert [path.name for path in tmp_path.iterdir()] == ["bundle"]
 
@@ -47,7 +50,7 @@ def test_the_thesis_preset_runs_on_the_same_predictor(smoke_bundle, viewers, tur
     assert signature(bundle) == signature(smoke_bundle)
     reply = Predictor(bundle.path).predict(turning, samples=50, tiles={"columns": 4, "rows": 2})
     assert reply["epistemic_variance"] == [0] * 25
-    assert 0.05 < reply["aleatoric_variance"][-1] / reply["sample_variance"][-1] < 20
+    assert reply["aleatoric_variance"] == pytest.approx(reply["sample_variance"], rel=0.95, abs=1e-3)
     assert Predictor(bundle.path).predict(turning[-5:])["positions"] == reply["positions"]
 
 
@@ -56,9 +59,11 @@ def test_a_fit_from_the_shipped_bundle_starts_from_its_weights(viewers, tmp_path
     brief = replace(SERVED, steps=8, checks=1, calibration_windows=500, refit_marginal=False)
     bundle = fit(traces, tmp_path / "next", brief, parent=shipped)
     assert bundle.manifest.training.parent == shipped.manifest.name
-    before, after = (np.concatenate([w.ravel() for w in bundles.unpack(b, bundles.WEIGHTS)]) for b in (shipped, bundle))
+    before, after = (
+        np.concatenate([w.ravel() for w in bundles.unpack(b, bundles.WEIGHTS).values()]) for b in (shipped, bundle)
+    )
     assert 0 < np.median(abs(after - before)) < 0.005
-    assert np.isin(bundles.unpack(shipped, bundles.SEEN)[0], bundles.unpack(bundle, bundles.SEEN)[0]).all()
+    assert np.isin(Seen.of(shipped).fitted_motions, Seen.of(bundle).fitted_motions).all()
 
 
 def test_a_folder_of_other_files_is_never_replaced(viewers, tmp_path):

@@ -4,7 +4,7 @@ import hashlib
 import io
 import shutil
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,25 +13,27 @@ from numpy.typing import NDArray
 
 from tilehalo.errors import BundleError
 from tilehalo.files import sync, write_atomically
-from tilehalo.store.bundle import GRAPHS, MANIFEST, Bundle, Manifest, Source
+from tilehalo.store.bundle import FORMAT_VERSION, GRAPHS, MANIFEST, Bundle, Manifest, Source
 from tilehalo.timing import STEP_S
 from tilehalo.traces import Trace
 from tilehalo_training.data.corpus import group
 
 WEIGHTS = "weights.npz"
 SEEN = "seen.npz"
-FILES = {MANIFEST, WEIGHTS, SEEN, *(f"{graph}.onnx" for graph in GRAPHS)}
+FILES = {MANIFEST, WEIGHTS, SEEN, *(f"{graph}.onnx" for graph in GRAPHS[FORMAT_VERSION])}
 
 
-def pack(arrays: Iterable[NDArray[Any]]) -> bytes:
+def pack(arrays: Mapping[str, Any]) -> bytes:
     buffer = io.BytesIO()
-    np.savez(buffer, *arrays)
+    np.savez(buffer, **arrays)
     return buffer.getvalue()
 
 
-def unpack(bundle: Bundle, name: str) -> list[NDArray[Any]]:
-    with np.load(io.BytesIO(bundle.load(name))) as arrays:
-        return [arrays[key] for key in arrays.files]
+def unpack(bundle: Bundle, name: str) -> dict[str, NDArray[Any]]:
+    if name not in bundle.files:
+        raise BundleError(f"bundle {bundle.path} has no {name}")
+    with np.load(io.BytesIO(bundle.files[name])) as arrays:
+        return dict(arrays)
 
 
 def sources(traces: Sequence[Trace]) -> list[Source]:
@@ -67,4 +69,4 @@ def write_bundle(out: Path, files: Mapping[str, bytes], **fields: Any) -> Bundle
         shutil.rmtree(draft, ignore_errors=True)
     sync(out.parent)
     shutil.rmtree(old, ignore_errors=True)
-    return Bundle(out, manifest)
+    return Bundle(out, manifest, dict(files))

@@ -1,7 +1,6 @@
 """Fitting a model's calibration on traces that its fit never saw. No weight changes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +10,16 @@ from tilehalo.errors import TraceError
 from tilehalo.geometry.sphere import Floats
 from tilehalo.inference.calibration import Calibrator, history_group
 from tilehalo.inference.model import Model
-from tilehalo.store.bundle import Bundle, Training
+from tilehalo.inference.network import open_network
+from tilehalo.store.bundle import FORMAT_VERSION, Bundle, Training
 from tilehalo.store.calibration import COVERAGES, GROUPS, HISTORY_GROUPS, PACE_STEP, Calibration
-from tilehalo.timing import FUTURE, PAST
+from tilehalo.timing import FUTURE
 from tilehalo.traces import Trace
 from tilehalo_training import bundles, provenance
 from tilehalo_training.calibrate_tiles import calibrate_tiles
 from tilehalo_training.data.corpus import long_enough
-from tilehalo_training.data.windows import Windows, any_length, any_size
+from tilehalo_training.data.variety import any_length, any_size
+from tilehalo_training.data.windows import WHOLE, Windows
 from tilehalo_training.evaluation.evaluate import headline
 from tilehalo_training.evaluation.trial import Trial, run_trial
 from tilehalo_training.presets import Preset
@@ -63,7 +64,7 @@ def _quantiles(trial: Trial) -> dict[str, Any]:
     tables = {name: np.zeros((count, len(COVERAGES), FUTURE)) for name, count in GROUPS.items()}
     tables["history"] += overall
     for _ in range(2):
-        for name, group in reversed(list(zip(GROUPS, trial.groups, strict=True))):
+        for name, group in reversed(list(zip(GROUPS, forecast.groups, strict=True))):
             for i in range(GROUPS[name]):
                 if (own := group == i).sum() >= LEAST_GROUP:
                     correction = conformal_quantiles(left[own])
@@ -76,7 +77,7 @@ def fit_calibration(model: Model, windows: Windows, preset: Preset) -> Calibrati
     """Calibrate `model` in place, on every length of history and size of audience."""
     rng = np.random.default_rng(0)
     count = min(preset.calibration_windows, 8 * len(windows))
-    length = np.where(rng.random(count) < 0.5, any_length(rng, count), PAST)
+    length = any_length(rng, count, WHOLE)
     audience = np.where(rng.random(count) < preset.audience_share, any_size(rng, count), 0)
     calibration = Calibration.neutral()
     model.calibrator = Calibrator(calibration)
@@ -87,33 +88,36 @@ def fit_calibration(model: Model, windows: Windows, preset: Preset) -> Calibrati
         nonlocal calibration
         calibration = Calibration(**calibration.model_dump() | fitted)
         model.calibrator = Calibrator(calibration)
+        trial.forecast = model.calibrated(trial.forecast.values)
 
     centre = trial.forecast.centre
     update(**_confidence(trial), pace_edges=np.quantile(centre[:, PACE_STEP], [1 / 3, 2 / 3]).tolist())
-    confidence = model.calibrator.confidence(trial.forecast.rate, trial.length)
-    trial.forecast = replace(
-        trial.forecast, confidence=confidence, widening=model.calibrator.widening(confidence, centre)
-    )
-    update(doubt_edge=float(np.quantile(confidence, 0.1)))
+    update(doubt_edge=float(np.quantile(trial.forecast.confidence, 0.1)))
     update(quantiles=_quantiles(trial), **calibrate_tiles(trial))
     if preset.learned_spread:  # otherwise the variance is the thesis's estimator, to be reported as it is
-        weight = windows.cut(moments).emphasis.astype(float)  # or restless sources alone would set the scale
+        weight = windows.cut(moments, 1).emphasis.astype(float)  # or restless sources alone would set the scale
         scale = weight @ np.square(trial.error_deg) / (2 * weight @ trial.forecast.aleatoric)
         update(variance_scale=scale.clip(1e-4).round(4).tolist())
     return calibration
 
 
 def write_calibrated(
-    out: Path, files: Mapping[str, bytes], training: Training, traces: Sequence[Trace], viewers: Sequence[Trace]
+    out: Path,
+    files: Mapping[str, bytes],
+    training: Training,
+    traces: Sequence[Trace],
+    viewers: Sequence[Trace],
+    format_version: int = FORMAT_VERSION,
 ) -> Bundle:
     """Calibrate the graphs among `files` on `traces`, whose audiences are `viewers`, and write the bundle."""
-    preset = Preset(**training.preset)
+    preset = Preset.of(training)
     graphs = {name.removesuffix(".onnx"): content for name, content in files.items()}
-    model = Model(graphs, Calibration.neutral(), preset.dropout)
+    model = Model(open_network(format_version, graphs, preset.dropout), Calibration.neutral())
     calibration = fit_calibration(model, Windows(traces, viewers, preset.skip_first), preset)
     return bundles.write_bundle(
         out,
         files,
+        format_version=format_version,
         uses_audience=preset.audience_share > 0,
         dropout=preset.dropout,
         training=training,
@@ -131,6 +135,5 @@ def calibrate(bundle: Bundle, traces: Sequence[Trace], out: Path) -> Bundle:
     if fitted.all():
         raise TraceError("the bundle was fitted on every one of these traces, and would look better on them than it is")
     strangers = [trace for trace, known in zip(traces, fitted, strict=True) if not known]
-    files = {name: bundle.load(name) for name in bundle.manifest.checksums}
-    files[bundles.SEEN] = provenance.seen_with([], strangers, bundle)
-    return write_calibrated(out, files, bundle.manifest.training, strangers, traces)
+    files = bundle.files | {bundles.SEEN: provenance.seen_with([], strangers, bundle)}
+    return write_calibrated(out, files, bundle.manifest.training, strangers, traces, bundle.manifest.format_version)

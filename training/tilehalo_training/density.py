@@ -1,6 +1,8 @@
 """Refitting the marginals by likelihood. At a small β the loss barely trains them, and the rate needs them right."""
 
 import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -9,12 +11,16 @@ from sklearn.mixture import GaussianMixture
 
 from tilehalo.geometry.sphere import Floats, Ints
 from tilehalo.timing import PAST
+from tilehalo.traces import Trace
+from tilehalo_training.data.variety import any_length
 from tilehalo_training.data.windows import Windows
 from tilehalo_training.model.network import Network
 
 WINDOWS_PER_COMPONENT = 2_000
-STEADY_WEIGHT = 0.1
-"""The marginal's weight on noiseless motion, which is ordinary although data sets from trembling heads lack it."""
+POINTER_WEIGHT, STEADY_WEIGHT = 0.25, 0.05
+"""The marginal's weights on pointer motion and on noiseless motion. Both are ordinary, and data sets lack them."""
+POINTER_COMPONENTS, STEADY_COMPONENTS = 0.4, 0.15
+"""Their shares of the components."""
 DEGREES = (0, 1, 3, 4, 5, 6)
 SENSOR_NOISE_DEG = (1e-3, 0.01)
 LEARNED_BLUR = 10.0
@@ -26,7 +32,7 @@ kinematic dimensions, and a slower audience than the training data's looks more 
 
 
 def steady(history_deg: Floats, rng: np.random.Generator) -> Floats:
-    """Real histories as a filtered tracker or a mouse would give them: polynomial fits, down to a head at rest."""
+    """Real histories as a filtered tracker would give them: polynomial fits, down to a head at rest."""
     path = np.unwrap(history_deg, period=360, axis=1)
     degree = rng.choice(DEGREES, len(path))
     for each in DEGREES:
@@ -45,31 +51,47 @@ def _mixture(points: Floats, components: int, seed: int) -> GaussianMixture:
         return GaussianMixture(components, max_iter=40, reg_covar=1, random_state=seed).fit(points)
 
 
-def refit_marginals(network: Network, windows: Windows, seed: int) -> None:
-    """A third of the components go to steadied histories, and the rest to real ones."""
-    rng, components = np.random.default_rng(seed), network.preset.marginal_components
-    steady_components = max(1, components // 3)
-    real = windows.draw(rng, WINDOWS_PER_COMPONENT * (components - steady_components))
-    steadied = steady(windows.draw(rng, WINDOWS_PER_COMPONENT * steady_components, augment=False).history_deg, rng)
+class Kind(NamedTuple):
+    """A kind of motion, which gets components of its own."""
 
-    def encode(history_deg: Floats, length: Ints) -> list[Floats]:
+    weight: float
+    components: int
+    mean: Floats
+    scale: Floats
+
+
+def _kinds(network: Network, real: Sequence[Trace], pointed: Sequence[Trace], rng: np.random.Generator) -> list[Kind]:
+    def encoded(weight: float, components: int, history_deg: Floats, length: Ints) -> Kind:
         posterior = network.encoder(tf.constant(history_deg, tf.float32), tf.constant(length[:, None], tf.float32))
-        return [part.numpy().astype(float) for part in posterior]
+        return Kind(weight, components, *(part.numpy().astype(float) for part in posterior))
 
-    mean, scale = encode(real.history_deg, real.length)
-    steady_mean, _ = encode(steadied, np.full(len(steadied), PAST))
+    def drawn(traces: Sequence[Trace], components: int) -> tuple[Floats, Ints]:
+        windows, count = Windows(traces), WINDOWS_PER_COMPONENT * components
+        return windows.cut(windows.balanced(rng, count), any_length(rng, count, PAST).clip(max=PAST))[:2]
+
+    total = network.preset.marginal_components
+    steadies, pointers = (max(1, round(total * share)) for share in (STEADY_COMPONENTS, POINTER_COMPONENTS))
+    history_deg, length = drawn(real, steadies)
+    kinds = [encoded(STEADY_WEIGHT, steadies, steady(history_deg, rng), np.full_like(length, PAST))]
+    if pointed:
+        kinds.append(encoded(POINTER_WEIGHT, pointers, *drawn(pointed, pointers)))
+    rest = total - sum(kind.components for kind in kinds)
+    return [encoded(1 - sum(kind.weight for kind in kinds), rest, *drawn(real, rest)), *kinds]
+
+
+def refit_marginals(network: Network, real: Sequence[Trace], pointed: Sequence[Trace], seed: int) -> None:
+    kinds = _kinds(network, real, pointed, np.random.default_rng(seed))
 
     # The likelihood of draws around each mean is that of the means with the draws' variance added to every
     # component. In units of that spread, this is scikit-learn's `reg_covar`, and needs no draws.
-    unit = np.sqrt(np.square(scale).mean(0))
+    unit = np.sqrt(np.square(kinds[0].scale).mean(0))
     if network.preset.kinematics:
         learned = np.s_[..., : network.preset.latent_size]
-        unit[learned] = np.hypot(unit[learned], LEARNED_BLUR * mean[learned].std(0))
+        unit[learned] = np.hypot(unit[learned], LEARNED_BLUR * kinds[0].mean[learned].std(0))
     for i, marginal in enumerate(network.marginals):
-        most = _mixture(mean[:, i] / unit[i], components - steady_components, seed)
-        rest = _mixture(steady_mean[:, i] / unit[i], steady_components, seed)
+        mixtures = [_mixture(kind.mean[:, i] / unit[i], kind.components, seed) for kind in kinds]
         marginal.assign(
-            np.r_[most.weights_ * (1 - STEADY_WEIGHT), rest.weights_ * STEADY_WEIGHT],
-            np.r_[most.means_, rest.means_] * unit[i],
-            np.r_[most.precisions_cholesky_, rest.precisions_cholesky_] / unit[i, :, None],
+            np.concatenate([mixture.weights_ * kind.weight for mixture, kind in zip(mixtures, kinds, strict=True)]),
+            np.concatenate([mixture.means_ for mixture in mixtures]) * unit[i],
+            np.concatenate([mixture.precisions_cholesky_ for mixture in mixtures]) / unit[i, :, None],
         )

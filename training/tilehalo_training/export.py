@@ -1,7 +1,7 @@
 """From a network to its ONNX graphs, checked against TensorFlow."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -13,14 +13,16 @@ import tf2onnx
 
 from tilehalo.errors import BundleError
 from tilehalo.geometry.sphere import Floats
-from tilehalo.inference.graphs import SIGNATURES, Graph, onnxruntime, session_options
+from tilehalo.inference.graphs import Graph, Values, onnxruntime, session_options
+from tilehalo.inference.signatures import SIGNATURES
+from tilehalo.store.bundle import FORMAT_VERSION
+from tilehalo.timing import FUTURE
 from tilehalo_training.data.windows import Batch
 from tilehalo_training.model.attention import SECONDS, SUMMARY
-from tilehalo_training.model.decoder import HIDDEN
-from tilehalo_training.model.latents import Densities, Posterior
+from tilehalo_training.model.latents import Densities, Posterior, rate
 from tilehalo_training.model.network import Network
+from tilehalo_training.model.thesis import ThesisNetwork
 
-DROPOUT_DRAWS = 8
 OPSET = 18
 TOLERANCE = 1e-3
 """Of an output's largest value. Float rounding stays far below it, and a wrong operator far above."""
@@ -28,37 +30,66 @@ FORBIDDEN = {"Loop", "Scan", "If", "RandomNormal", "RandomNormalLike", "RandomUn
 """Control flow is slow, and a random operator would give one request two answers."""
 
 
+Function = Callable[..., tuple[tf.Tensor, ...]]
+"""What a graph computes, from its inputs to its outputs in the order of its signature."""
+GRAPHS = SIGNATURES[FORMAT_VERSION]
+
+
 class Part(NamedTuple):
-    """What a graph computes. `function` takes the inputs of `SIGNATURES`, then the values of `constants`."""
-
-    function: Callable[..., tuple[tf.Tensor, ...]]
-    constants: dict[str, Floats]
-    """Arrays that go round the converter, which would hold dozens of copies: 18 GB for the thesis's marginals."""
+    function: Function
+    constants: Mapping[str, Floats] = {}
+    """More inputs, which go round the converter: it would hold dozens of copies, 18 GB for the thesis's marginals."""
 
 
-def parts(network: Network) -> dict[str, Part]:
-    factors, log_peaks = tf.nest.map_structure(np.asarray, Densities.of(network.marginals))
-
-    def marginal(mean: tf.Tensor, scale: tf.Tensor, *factors: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        return (network.rate(Posterior(mean, scale), None, Densities(list(factors), log_peaks)),)
-
-    def decoder(mean: tf.Tensor, scale: tf.Tensor, *rest: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        return tuple(network.decoder(Posterior(mean, scale), *rest))
+def _served(network: Network) -> dict[str, Function]:
+    def decoder(mean: tf.Tensor, _: tf.Tensor, pose_deg: tf.Tensor, summary: tf.Tensor, memory: tf.Tensor) -> Any:
+        gist = network.decoder.gist(mean, pose_deg, memory, summary)
+        return *network.decoder(gist, summary), gist
 
     return {
-        "encoder": Part(lambda *history: tuple(network.encoder(*history)), {}),
-        "marginal": Part(marginal, dict(zip(("factor_h", "factor_c"), factors, strict=True))),
-        "audience": Part(lambda *inputs: (network.summarise(*inputs),), {}),
-        "decoder": Part(decoder, {}),
+        "audience": lambda *inputs: (network.attention(*inputs),),
+        "decoder": decoder,
+        "sampler": lambda *inputs: (network.sampler(gist=inputs[-1]),),
+        "ensemble": lambda history_deg, _, mean: (network.ensemble(history_deg, mean),),
     }
 
 
-def _convert(name: str, part: Part, sizes: dict[str, int | None]) -> bytes:
-    inputs, outputs = SIGNATURES[name]
-    signature = [
-        tf.TensorSpec([sizes.get(str(size), size) for size in shape], tf.int8 if key == "looks" else tf.float32, key)
-        for key, shape in (inputs | {key: array.shape for key, array in part.constants.items()}).items()
-    ]
+def _thesis(network: ThesisNetwork) -> dict[str, Function]:
+    """It has no audience, gist or epistemic variance, so those are zeros."""
+
+    def zeros(rows: tf.Tensor, *shape: int) -> tf.Tensor:
+        return tf.zeros((tf.shape(rows)[0], *shape))
+
+    return {
+        "audience": lambda history_deg, *_: (zeros(history_deg, SECONDS, SUMMARY),),
+        "decoder": lambda mean, scale, pose_deg, *_: (
+            *network.decode(Posterior(mean, scale), pose_deg),
+            zeros(mean, 1),
+        ),
+        "sampler": lambda mean, scale, pose_deg, _: (network.paths(Posterior(mean, scale), pose_deg),),
+        "ensemble": lambda history_deg, *_: (zeros(history_deg, FUTURE),),
+    }
+
+
+def parts(network: Network | ThesisNetwork) -> dict[str, Part]:
+    """In the order in which they run."""
+    factors, log_peaks = tf.nest.map_structure(np.asarray, Densities.of(network.marginals))
+
+    def marginal(mean: tf.Tensor, scale: tf.Tensor, *factors: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        return (rate(Posterior(mean, scale), None, network.marginals, Densities(list(factors), log_peaks)),)
+
+    own = _served(network) if isinstance(network, Network) else _thesis(network)
+    return {
+        "encoder": Part(lambda *history: tuple(network.encoder(*history))),
+        "marginal": Part(marginal, dict(zip(("factor_h", "factor_c"), factors, strict=True))),
+        **{name: Part(function) for name, function in own.items()},
+    }
+
+
+def _convert(name: str, part: Part, values: Values) -> bytes:
+    inputs, outputs = GRAPHS[name]
+    signature = [tf.TensorSpec([None, *values[key].shape[1:]], values[key].dtype, key) for key in inputs]
+    signature += [tf.TensorSpec(array.shape, tf.float32, key) for key, array in part.constants.items()]
     named = tf.function(lambda *values: dict(zip(outputs, part.function(*values), strict=True)))
     logging.getLogger("tf2onnx").setLevel(logging.ERROR)
     model, _ = tf2onnx.convert.from_function(named, signature, opset=OPSET)
@@ -85,37 +116,34 @@ def _simplify(content: bytes) -> bytes:
         return path.read_bytes()
 
 
-def check_parity(network: Network, graphs: dict[str, bytes], batch: Batch) -> None:
+def _trained_values(graphs: dict[str, Part], batch: Batch) -> Values:
+    """All that the graphs take and give, from TensorFlow."""
+    values: Values = batch._asdict() | {"pose_deg": batch.history_deg[:, -1].copy()}
+    values["length"] = batch.length[:, None].astype(np.float32)
+    for name, (function, constants) in graphs.items():
+        inputs, outputs = GRAPHS[name]
+        given = function(*(tf.constant(values[key]) for key in inputs), *constants.values())
+        values |= zip(outputs, map(np.asarray, given), strict=True)
+    return values
+
+
+def check_parity(network: Network | ThesisNetwork, graphs: dict[str, bytes], batch: Batch) -> None:
     """Refuse graphs that differ from the network on a batch. tf2onnx carries on after an error, so it must be asked."""
-    rng = np.random.default_rng(0)
-    values: dict[str, Any] = {
-        "history_deg": batch.history_deg,
-        "length": batch.length[:, None].astype(np.float32),
-        "looks": batch.looks,
-        "pose_deg": batch.history_deg[:, -1].copy(),
-        "noise": rng.standard_normal((len(batch.length), 2, network.encoder.size), np.float32),
-        "masks": rng.integers(2, size=(DROPOUT_DRAWS, HIDDEN)).astype(np.float32),
-    }
-    for name, (function, constants) in parts(network).items():
-        inputs, outputs = SIGNATURES[name]
-        exported = Graph(name, graphs[name], "cpu", {})(**{key: values[key] for key in inputs})
-        trained = function(*(tf.constant(values[key]) for key in inputs), *constants.values())
-        for key, ours, theirs in zip(outputs, exported, map(np.asarray, trained), strict=True):
+    _compare(graphs, _trained_values(parts(network), batch))
+
+
+def _compare(graphs: dict[str, bytes], values: Values) -> None:
+    for name, content in graphs.items():
+        for key, ours in Graph(name, content, GRAPHS[name], "cpu", {})(values).items():
+            theirs = values[key]
             if ours.shape != theirs.shape or not abs(ours - theirs).max() <= TOLERANCE * (1 + abs(theirs).max()):
                 raise BundleError(f"{name}.onnx gives another {key} than TensorFlow does, so no bundle was written")
-            values[key] = theirs
 
 
-def export(network: Network, batch: Batch) -> dict[str, bytes]:
+def export(network: Network | ThesisNetwork, batch: Batch) -> dict[str, bytes]:
     """The graphs by name. `batch`, with an audience in each row, is what they are checked on."""
-    sizes = {
-        "n": None,
-        "latent": network.encoder.size,
-        "seconds": SECONDS,
-        "summary": SUMMARY,
-        "draws": DROPOUT_DRAWS,
-        "hidden": HIDDEN,
-    }
-    graphs = {name: _convert(name, part, sizes) for name, part in parts(network).items()}
-    check_parity(network, graphs, batch)
+    functions = parts(network)
+    values = _trained_values(functions, batch)
+    graphs = {name: _convert(name, part, values) for name, part in functions.items()}
+    _compare(graphs, values)
     return graphs

@@ -38,8 +38,6 @@ def tensors(batch: Batch) -> Batch:
 
 def _optimiser(network: keras.Layer, preset: Preset, steps: int) -> keras.Optimizer:
     rate = preset.learning_rate
-    if not preset.anneal:
-        return keras.optimizers.Adam(rate)
     warm_up = steps // 30
     schedule = keras.optimizers.schedules.CosineDecay(
         rate / 20, steps - warm_up, alpha=0.01, warmup_target=rate, warmup_steps=warm_up

@@ -1,8 +1,9 @@
 """The recipes. A preset is data: `dataclasses.replace` makes a variant."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass, fields, replace
+from typing import Literal, Self
 
+from tilehalo.store.bundle import Training
 from tilehalo.timing import PAST
 
 
@@ -34,17 +35,32 @@ class Preset:
     """Whether each latent also holds fixed statistics of the motion, which training cannot collapse."""
     refit_marginal: bool = True
     learned_spread: bool = True
+    attenuated: bool = False
+    """Kendall and Gal's loss, in which the variance weighs the error, in place of the great-circle error."""
+    ensemble: int = 5
+    """The small networks whose disagreement is the epistemic variance; 0 for none."""
+    viewer_units: int = 192
+    gist_units: int = 128
+    """The decoder's two layers before its LSTM."""
     dropout: float = 0.1
-    weight_decay: float = 0.02
+    pointer_share: float = 0.15
+    """The share of training windows that are mouse, key or snap-turn motion made from the others."""
+    weight_decay: float = 0.15
     mixture_components: int = 4
     audience_share: float = 0.5
     """The share of training windows that get an audience."""
     augment: bool = True
     """Mirror windows and shorten their histories."""
-    anneal: bool = True
     skip_first: int = 0
     """Samples at the start of a viewing that are never "now"."""
     calibration_windows: int = 40_000
+
+    @classmethod
+    def of(cls, training: Training) -> Self:
+        """A bundle's preset. One of format 1 lacks some fields, and has others that are gone."""
+        return cls(
+            **{field.name: training.preset[field.name] for field in fields(cls) if field.name in training.preset}
+        )
 
 
 SERVED = Preset(
@@ -53,11 +69,11 @@ SERVED = Preset(
     encoder_units=64,
     decoder_units=64,
     latent_size=16,
-    marginal_components=30,
+    marginal_components=40,
     beta=1e-3,
     batch_size=256,
-    learning_rate=8e-3,
-    steps=9_000,
+    learning_rate=5e-3,
+    steps=18_000,
     passes=60,
     patience=8,
 )
@@ -71,19 +87,21 @@ THESIS = Preset(
     beta=1e-4,
     batch_size=128,
     learning_rate=5e-4,
-    steps=2_000,
-    passes=20,
-    patience=4,
+    steps=3_000,
+    passes=60,
+    checks=12,
+    patience=12,
     history=5,
     kinematics=False,
     refit_marginal=False,
     learned_spread=False,
+    ensemble=0,
     dropout=0,
+    pointer_share=0,
     weight_decay=0,
     mixture_components=1,
     audience_share=0,
     augment=False,
-    anneal=False,
     skip_first=PAST - 1,
     calibration_windows=1_500,
 )
@@ -95,6 +113,9 @@ SMOKE = replace(
     latent_size=4,
     marginal_components=3,
     mixture_components=2,
+    ensemble=2,
+    viewer_units=32,
+    gist_units=16,
     batch_size=64,
     learning_rate=1e-2,
     steps=200,

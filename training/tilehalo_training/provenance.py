@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from tilehalo_training.bundles import SEEN, pack, unpack
 CELL_DEG = 4
 """Coarse, so that a trace that was rounded or resampled keeps most of its landmarks."""
 
-Hashes = NDArray[np.uint64]
+Hashes = NDArray[np.unsignedinteger]
 
 
 def _digest(content: bytes, size: int = 8) -> int:
@@ -40,13 +41,28 @@ def _landmarks(trace: Trace) -> list[int]:
     return [_digest(ascii((trace.video, trace.viewer, i, cell)).encode(), 4) for i, cell in enumerate(cells, number)]
 
 
+class Seen(NamedTuple):
+    """The arrays of the `SEEN` file: of the traces that shaped the weights, and of those that were only held out."""
+
+    fitted_motions: Hashes
+    fitted_landmarks: Hashes
+    held_out_motions: Hashes
+    held_out_landmarks: Hashes
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> Self:
+        arrays = unpack(bundle, SEEN)
+        return cls(*arrays.values()) if bundle.manifest.format_version == 1 else cls(**arrays)  # 1 has no names
+
+
+def _marks(traces: Sequence[Trace]) -> tuple[Hashes, Hashes]:
+    return fingerprints(traces)[:, 1], np.array([mark for trace in traces for mark in _landmarks(trace)], np.uint32)
+
+
 def seen_with(fitted: Sequence[Trace], held_out: Sequence[Trace], earlier: Bundle | None) -> bytes:
-    """The `SEEN` file: motions and landmarks of what shaped the weights, then of what only validated or calibrated."""
-    arrays: list[NDArray[np.unsignedinteger]] = []
-    for traces in (fitted, held_out):
-        arrays += [fingerprints(traces)[:, 1], np.array([mark for t in traces for mark in _landmarks(t)], np.uint32)]
-    known = unpack(earlier, SEEN) if earlier else arrays
-    return pack(np.union1d(old, new) for old, new in zip(known, arrays, strict=True))
+    """The `SEEN` file of a bundle that has met these traces, and all that an `earlier` one had."""
+    seen = Seen(*_marks(fitted), *_marks(held_out))
+    return pack(Seen(*map(np.union1d, Seen.of(earlier) if earlier else seen, seen))._asdict())
 
 
 def _match(traces: Sequence[Trace], motions: Hashes, landmarks: Hashes) -> NDArray[np.bool_]:
@@ -57,9 +73,11 @@ def _match(traces: Sequence[Trace], motions: Hashes, landmarks: Hashes) -> NDArr
 
 
 def was_fitted(bundle: Bundle, traces: Sequence[Trace]) -> NDArray[np.bool_]:
-    return _match(traces, *unpack(bundle, SEEN)[:2])
+    seen = Seen.of(bundle)
+    return _match(traces, seen.fitted_motions, seen.fitted_landmarks)
 
 
 def was_seen(bundle: Bundle, traces: Sequence[Trace]) -> NDArray[np.bool_]:
     """Whether each trace had any part in the bundle, or in one that it started from."""
-    return was_fitted(bundle, traces) | _match(traces, *unpack(bundle, SEEN)[2:])
+    seen = Seen.of(bundle)
+    return was_fitted(bundle, traces) | _match(traces, seen.held_out_motions, seen.held_out_landmarks)

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count, repeat
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +12,20 @@ import orjson
 from tilehalo.errors import RequestError
 from tilehalo.geometry.sphere import Floats
 from tilehalo.inference import segments
+from tilehalo.inference.forecast import Forecast
 from tilehalo.inference.graphs import Device
 from tilehalo.inference.looks import look_up, no_looks
-from tilehalo.inference.model import CHUNK, Forecast, Model
+from tilehalo.inference.model import CHUNK, Model
 from tilehalo.inference.replies import Reply, write_replies
 from tilehalo.request.history import NEW_STREAM, NO_POSES, Kept, read_histories
-from tilehalo.request.poses import Refusals
+from tilehalo.request.poses import InvalidRows
 from tilehalo.request.schema import PredictRequest, Video
-from tilehalo.store.audiences import Audiences, Key
-from tilehalo.store.blocks import BLOCK, Looks
+from tilehalo.store.audiences import Audiences, key_of
+from tilehalo.store.blocks import Looks, viewer_hash
 from tilehalo.store.bundle import SHIPPED, Bundle
 from tilehalo.timing import STEP_S
+
+_NO_STREAM = NEW_STREAM, NO_POSES
 
 
 @dataclass(slots=True)
@@ -44,10 +46,6 @@ class Answer:
 
 def _tick(video: Video) -> int:
     return round(video.time_s / STEP_S)
-
-
-def _key(video: Video) -> Key:
-    return video.id, _tick(video) // BLOCK
 
 
 class Predictor:
@@ -98,17 +96,10 @@ class Predictor:
         """Slow arithmetic that `answer` would otherwise do itself, for a server to run in a thread first."""
         return segments.preparation(request)
 
-    def audience_preparation(self, request: PredictRequest) -> Callable[[], object] | None:
-        """The same for reading the request's audience from the disk."""
-        store = self.audiences
-        if request.video is None or store is None or store.is_cached(key := _key(request.video)):
-            return None
-        return lambda: store.block(key)
-
     def answer(
         self, requests: Sequence[PredictRequest], kept: Sequence[Kept | None] | None = None
     ) -> list[Answer | RequestError]:
-        """Answer a batch. `kept` holds, for each message of a stream, the poses that came before it."""
+        """Answer a batch. `kept` holds, for each message of a stream, what the one before it left."""
         by_format = defaultdict(list)
         for i, request in enumerate(requests):
             by_format[request.format].append(i)
@@ -119,31 +110,21 @@ class Predictor:
             try:
                 answers = self._answer_alike([requests[i] for i in rows], [kept[i] if kept else None for i in rows])
                 results.update(zip(rows, answers, strict=True))
-            except Refusals as refusals:
-                results.update((rows[row], error) for row, error in refusals.errors.items())
+            except InvalidRows as invalid:
+                results.update((rows[row], error) for row, error in invalid.errors.items())
                 if rest := [i for i in rows if i not in results]:
                     pending.append(rest)
         return [results[i] for i in range(len(requests))]
 
     def _answer_alike(self, requests: list[PredictRequest], kept: list[Kept | None]) -> list[Answer]:
-        history_deg, length, streams = read_histories(requests, kept, requests[0].format)
+        past, streams = read_histories(requests, kept, requests[0].format)
         coverage = np.array([request.coverage for request in requests], np.float32)
-        forecast = self.model.forecast(history_deg, length, coverage, *self._looks(requests))
+        forecast = self.model.forecast(past, coverage, *self._looks(requests))
         replies = write_replies(self.model, self.version, requests, forecast)
-        answers = list(
-            map(
-                Answer,
-                replies,
-                forecast.confidence.tolist(),
-                repeat(forecast),
-                count(),
-                repeat(NEW_STREAM),
-                repeat(NO_POSES),
-            )
-        )
-        for row, poses in streams.items():
-            answers[row].kept, answers[row].new = poses
-        return answers
+        return [
+            Answer(reply, confidence, forecast, row, *streams.get(row, _NO_STREAM))
+            for row, (reply, confidence) in enumerate(zip(replies, forecast.confidence.tolist(), strict=True))
+        ]
 
     def _looks(self, requests: list[PredictRequest]) -> tuple[list[int], Looks | None]:
         if self.audiences is None:
@@ -151,11 +132,12 @@ class Predictor:
         found = {
             row: (video, block)
             for row, request in enumerate(requests)
-            if (video := request.video) is not None and (block := self.audiences.block(_key(video))) is not None
+            if (video := request.video) is not None and (block := self.audiences.block(key_of(video))) is not None
         }
         looks = no_looks(len(found))
-        for out, (video, block) in zip(looks, found.values(), strict=True):
-            look_up(block, _tick(video), video.rate, out)
+        for out, (row, (video, block)) in zip(looks, found.items(), strict=True):
+            viewer = requests[row].viewer
+            look_up(block, _tick(video), video.rate, None if viewer is None else viewer_hash(viewer), out)
         return list(found), looks
 
 

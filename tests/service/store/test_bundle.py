@@ -37,7 +37,7 @@ def refusal(bundle):
 
 def test_the_shipped_bundle_is_small_and_fused():
     assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 5e6
-    operators = {name: [node.op_type for node in onnx.load(SHIPPED / f"{name}.onnx").graph.node] for name in GRAPHS}
+    operators = {name: [node.op_type for node in onnx.load(SHIPPED / f"{name}.onnx").graph.node] for name in GRAPHS[2]}
     assert operators["encoder"].count("LSTM") == operators["decoder"].count("LSTM") == 1
 
 
@@ -52,7 +52,7 @@ def test_a_truncated_or_missing_file_is_named(bundle, name):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda manifest: manifest.update(format_version=2), "format version 2"),
+        (lambda manifest: manifest.update(format_version=3), "format version 3"),
         (lambda manifest: manifest["checksums"].pop("encoder.onnx"), "encoder.onnx does not match"),
         (lambda manifest: manifest["checksums"].update({"../secret": "0"}), "checksums"),
         (lambda manifest: manifest["calibration"]["variance_scale"].pop(), "wrong shape"),
@@ -72,7 +72,7 @@ def test_a_graph_that_is_no_graph_or_the_wrong_one(bundle):
 
 
 def test_graphs_of_two_models_do_not_fit(bundle, smoke_bundle):
-    vouch_for(bundle, "marginal.onnx", smoke_bundle.load("marginal.onnx"))
+    vouch_for(bundle, "marginal.onnx", smoke_bundle.files["marginal.onnx"])
     assert "marginal.onnx: mean has the shape" in refusal(bundle)
 
 

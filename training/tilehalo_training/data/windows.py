@@ -1,6 +1,6 @@
-"""Cutting traces into windows: a history, the future that followed it, and the audience at that moment."""
+"""Cutting traces into windows: a viewer's past, the future that followed it, and the audience at that moment."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,28 +8,30 @@ import numpy as np
 
 from tilehalo.errors import TraceError
 from tilehalo.geometry.sphere import Floats, Ints, distance_deg
-from tilehalo.inference.looks import look_up, no_looks, watching
+from tilehalo.inference.looks import informing, look_up, no_looks
+from tilehalo.request.history import Past, on_the_clock
+from tilehalo.request.memory import PLACES, within
+from tilehalo.request.schema import MAX_POSES
 from tilehalo.store.blocks import BLOCK, MEMBERS, Audience, Looks, gather, viewer_hash
-from tilehalo.timing import FUTURE, PAST, STEP_S
+from tilehalo.timing import FUTURE, STEP_S
 from tilehalo.traces import Trace
+from tilehalo_training.data import variety
 from tilehalo_training.data.corpus import group
 
-SHORTENED = 0.4
-"""The share of drawn windows whose history is cut to a random length."""
-STRANGERS, MOST_STRANGERS = 0.4, 0.55
-"""The share of drawn audiences that come from another trace, in a middling source and in the calmest.
-
-Calm audiences agree, so a wrong one is believed unless it is often met. A restless wrong one does no harm.
-"""
-FULL_SHARE = 0.02
-"""Sources with this share of the windows weigh the same. A smaller one weighs less, or it would be learnt by heart."""
+WHOLE = MAX_POSES
+"""The length of history that takes in the viewing so far."""
 LEAST_STILL_ERROR_DEG = 5.0
+BALANCE = 0.1
+"""A source's weight is its size to this power. At 0 all weigh the same, and a small one is learnt by heart."""
 
 
 class Batch(NamedTuple):
+    """The fields of a `Past`, and more."""
+
     history_deg: Floats
-    """(n, PAST, 2), with the oldest pose repeated in front where there are fewer."""
     length: Ints
+    memory: Floats
+    trail: Floats
     future_deg: Floats
     """(n, FUTURE, 2)"""
     looks: Looks
@@ -37,18 +39,28 @@ class Batch(NamedTuple):
     emphasis: Floats
     """(n,): how much a degree of error matters in this window's source."""
 
+    @property
+    def past(self) -> Past:
+        return Past(self.history_deg, self.length, self.memory, self.trail)
+
 
 class Windows:
     """Every moment of some traces that has a whole future. Moments are numbered from 0 to `len(self)`.
 
     `viewers` are the traces that make the audiences; a viewer is always left out of their own.
-    `first` and `last` bound the index of "now" within a trace.
+    `first` and `last` bound the index of "now" within a trace. `shares` fixes the weight of some sources.
     """
 
     def __init__(
-        self, traces: Sequence[Trace], viewers: Sequence[Trace] = (), first: int = 0, last: int | None = None
+        self,
+        traces: Sequence[Trace],
+        viewers: Sequence[Trace] = (),
+        first: int = 0,
+        last: int | None = None,
+        shares: Mapping[str, float] | None = None,
     ) -> None:
         self.traces, self._viewers, self._first = list(traces), viewers, first
+        self._shares = shares or {}
         sizes = np.array([len(trace.angles_deg) for trace in traces], int)
         self._counts = (np.minimum(sizes - FUTURE, sizes if last is None else last + 1) - first).clip(0)
         if not self._counts.any():
@@ -75,13 +87,15 @@ class Windows:
 
     @cached_property
     def _cumulative_weight(self) -> Floats:
-        sizes = np.bincount(self._source, self._counts).clip(1)
-        weight = self._counts * (np.minimum(sizes / len(self), FULL_SHARE) / sizes)[self._source]
+        sizes = np.bincount(self._source, self._counts)
+        fixed = np.array([self._shares.get(source, 0) for source in self.sources])
+        free = np.where(fixed > 0, 0, sizes**BALANCE)
+        weight = self._counts * ((fixed + free / free.sum() * (1 - fixed.sum())) / sizes.clip(1))[self._source]
         cumulative: Floats = np.cumsum(weight) / weight.sum()
         return cumulative
 
     def balanced(self, rng: np.random.Generator, count: int) -> Ints:
-        """Random moments, with the sources weighed alike however long their traces are."""
+        """Random moments, with a long source weighing only a little more than a short one."""
         trace = np.searchsorted(self._cumulative_weight, rng.random(count) * self._cumulative_weight[-1], side="right")
         return np.asarray(self._ends[trace] - 1 - rng.integers(self._counts[trace]))
 
@@ -98,29 +112,41 @@ class Windows:
         inverse = 1 / np.maximum((totals + error_deg.mean()) / (counts + 1), LEAST_STILL_ERROR_DEG)
         return np.asarray(inverse / inverse[source].mean(), np.float32)
 
-    def cut(self, moments: Ints, length: int | Ints = PAST, looks: Looks | None = None) -> Batch:
+    def cut(
+        self,
+        moments: Ints,
+        length: int | Ints = WHOLE,
+        looks: Looks | None = None,
+        unbroken: Ints | None = None,
+        side: Floats | None = None,
+    ) -> Batch:
+        """From at most `length` poses, of which the last `unbroken` follow a gap. A `side` of -1 mirrors a window."""
         trace, now = self.locate(moments)
-        length = np.minimum(length, now + 1)
-        steps = np.maximum(np.arange(1 - PAST, FUTURE + 1), 1 - length[:, None])
-        angles_deg = self._angles_deg.take((self._rows[trace] + now)[:, None] + steps, axis=0)
-        looks = no_looks(0) if looks is None else looks
-        return Batch(angles_deg[:, :PAST], length, angles_deg[:, PAST:], looks, self._emphasis[self._source[trace]])
+        rows, counts = self._rows[trace] + now, np.minimum(length, now + 1)
+        viewings_deg = self._angles_deg.take((rows + 1 - counts).repeat(counts) + within(counts), axis=0)
+        future_deg = self._angles_deg.take(rows[:, None] + np.arange(1, FUTURE + 1), axis=0)
+        if side is not None:
+            viewings_deg[:, 0] *= side.repeat(counts)
+            future_deg[..., 0] *= side[:, None]
+        past = on_the_clock(viewings_deg, counts, None if unbroken is None else np.minimum(unbroken, counts))
+        return Batch(*past, future_deg, no_looks(0) if looks is None else looks, self._emphasis[self._source[trace]])
 
     @cached_property
     def _audiences(self) -> list[tuple[Audience, int, int]]:
         by_video = {video: gather(own) for video, own in group(self._viewers, lambda t: t.video).items()}
         return [(by_video.get(t.video, {}), t.start, viewer_hash(t.viewer)) for t in self.traces]
 
-    def looks(self, moments: Ints, rng: np.random.Generator, most: int | Ints = MEMBERS) -> Looks:
-        """The audience at each moment, thinned at random to `most` members."""
-        looks = no_looks(len(moments))
-        others = np.zeros((len(moments), MEMBERS), bool)
-        for row, (trace, now) in enumerate(zip(*(part.tolist() for part in self.locate(moments)), strict=True)):
-            members, start, viewer = self._audiences[trace]
+    def looks(
+        self, moments: Ints, rng: np.random.Generator, most: int | Ints = MEMBERS, instead: Ints | None = None
+    ) -> Looks:
+        """The audience at each moment, or at the moments `instead`, thinned at random to `most` members."""
+        looks, own = no_looks(len(moments)), self.locate(moments)[0].tolist()
+        places = zip(*(part.tolist() for part in self.locate(moments if instead is None else instead)), strict=True)
+        for row, (trace, now) in enumerate(places):
+            members, start, _ = self._audiences[trace]
             if (block := members.get((start + now) // BLOCK)) is not None:
-                look_up(block, start + now, 1.0, looks[row])
-                others[row, : len(block.viewers)] = block.viewers != viewer
-        others &= watching(looks)
+                look_up(block, start + now, 1.0, self._audiences[own[row]][2], looks[row])
+        others = informing(looks)
         rank = np.where(others, rng.random(others.shape), 2).argsort(1).argsort(1)
         looks *= (others & (rank < np.reshape(most, (-1, 1))))[:, None, None]
         return looks
@@ -133,29 +159,31 @@ class Windows:
         other = by_source[rng.integers(first, last)]
         return np.asarray((self._ends - self._counts)[other] + (now - self._first) % self._counts[other])
 
+    def _any_audience(self, rng: np.random.Generator, moments: Ints) -> Looks:
+        """Of any size, and now and then another video's, out of step, turned, or of a live event."""
+        fault = rng.choice(len(variety.AUDIENCES), len(moments), p=list(variety.AUDIENCES.values()))
+        has = {name: fault == i for i, name in enumerate(variety.AUDIENCES)}
+        watched = np.where(has["another video's"], self._elsewhere(rng, moments), moments)
+        trace, _ = self.locate(moments)
+        watched = np.where(has["out of step"], self._ends[trace] - 1 - rng.integers(self._counts[trace]), watched)
+        looks = self.looks(moments, rng, variety.any_size(rng, len(moments)), watched)
+        looks[has["turned"]] = variety.turned(looks[has["turned"]], rng)
+        looks[has["live"]] = variety.cut_short(looks[has["live"]], rng)
+        return looks
+
     def draw(self, rng: np.random.Generator, count: int, with_audience: int = 0, augment: bool = True) -> Batch:
-        """A training batch, in which the first `with_audience` windows have an audience of any size."""
+        """A training batch, in which the first `with_audience` windows have an audience."""
         moments = self.balanced(rng, count)
-        watched = moments[:with_audience].copy()
-        share = np.minimum(STRANGERS * self._emphasis[self.source(watched)] ** 3, MOST_STRANGERS)
-        strangers = np.flatnonzero(rng.random(with_audience) < share)
-        watched[strangers] = self._elsewhere(rng, watched[strangers])
-        looks = self.looks(watched, rng, any_size(rng, with_audience))
+        looks = self._any_audience(rng, moments[:with_audience]) if with_audience else no_looks(0)
         if not augment:
-            return self.cut(moments, PAST, looks)
-        batch = self.cut(moments, np.where(rng.random(count) < SHORTENED, any_length(rng, count), PAST), looks)
-        side = rng.choice(np.array([-1, 1], np.int8), (count, 1))
-        batch.history_deg[..., 0] *= side
-        batch.future_deg[..., 0] *= side
-        looks[:, 1] *= side[:with_audience, None]
+            return self.cut(moments, WHOLE, looks)
+        side = rng.choice(np.array([-1, 1], np.float32), count)
+        looks[:, 1] *= side[:with_audience, None, None].astype(np.int8)
+        length = variety.any_length(rng, count, WHOLE)
+        broken = rng.random(count) < variety.BROKEN
+        unbroken = np.where(broken, variety.log_uniform(rng, 1, variety.LONGEST_CUT, count), WHOLE)
+        batch = self.cut(moments, length, looks, unbroken, side)
+        if len(rows := np.flatnonzero(broken & (rng.random(count) < variety.NEW_VIDEO))):
+            since = self.cut(moments[rows], np.minimum(length, unbroken)[rows], side=side[rows])
+            batch.memory[rows, :, :PLACES] = since.memory[..., :PLACES]
         return batch
-
-
-def any_length(rng: np.random.Generator, count: int) -> Ints:
-    """History lengths from 1, even on a log scale: the first few poses change the answer most."""
-    return np.exp(rng.uniform(0, np.log(PAST), count)).astype(int)
-
-
-def any_size(rng: np.random.Generator, count: int) -> Ints:
-    """Audience sizes from 1, even on a log scale. About half are past any real audience, which means all of it."""
-    return np.exp(rng.uniform(0, 1.6 * np.log(MEMBERS), count)).astype(int)

@@ -12,11 +12,13 @@ from tilehalo.store.blocks import MEMBERS
 from tilehalo.timing import FUTURE, PAST, STEP_S
 from tilehalo.traces import Trace
 from tilehalo_training.data.corpus import group
+from tilehalo_training.data.pointer import pointer_traces
 from tilehalo_training.data.windows import Windows
 from tilehalo_training.evaluation.tiles import TileOutcome
 from tilehalo_training.evaluation.trial import Trial, run_trial
 
-SHORT_HISTORY = 5
+SHORT_HISTORIES = (5, PAST)
+POINTER_TRACES = 500
 
 Figures = dict[str, float]
 
@@ -69,7 +71,7 @@ def uncertainty_figures(trial: Trial) -> Figures:
 
 
 def settled(traces: Sequence[Trace], viewers: Sequence[Trace] = ()) -> Windows:
-    """The windows that have a whole history, or all of them where no trace is that long."""
+    """The windows that have 6 s of history, or all of them where no trace is that long."""
     long = any(len(trace.angles_deg) >= PAST + FUTURE for trace in traces)
     return Windows(traces, viewers, PAST - 1 if long else 0)
 
@@ -96,13 +98,17 @@ def evaluate(
     trial = run_trial(model, windows, moments, coverage=coverage)
     tiles = TileOutcome.of(trial)
     figures = error_figures(trial) | uncertainty_figures(trial) | tiles.figures()
-    others = {f"history_{SHORT_HISTORY}": run_trial(model, windows, moments, SHORT_HISTORY, coverage=coverage)}
+    others = {f"history_{n}": run_trial(model, windows, moments, n, coverage=coverage) for n in SHORT_HISTORIES}
     # Only traces that begin with the video show a viewer looking round a new scene.
     if openings := [trace for trace in traces if abs(trace.start) * STEP_S <= 1]:
         opening = Windows(openings, last=PAST - 2)
         others["first_6s"] = run_trial(model, opening, opening.spaced(most), coverage=coverage)
     if viewers:
         others["audience"] = run_trial(model, windows, moments, audience=MEMBERS, coverage=coverage)
+    pointed = settled(pointer_traces(traces[:: -(-len(traces) // POINTER_TRACES)]))
+    others["pointer"] = run_trial(model, pointed, pointed.spaced(most), coverage=coverage)
+    pointer_figures = uncertainty_figures(others["pointer"])
+    figures |= {f"{figure}_pointer": pointer_figures[figure] for figure in ("flagged", "halo_area_ratio")}
     for name, other in others.items():
         measured = error_figures(other)
         figures |= {f"{figure}_{name}": measured[figure] for figure in ("error_ratio", "halo_coverage")}

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tilehalo.files import replacing
-from tilehalo.geometry.sphere import Floats, distance_deg, to_angles, to_direction
-from tilehalo.inference.looks import FUTURE_STEPS, NOW, watching
+from tilehalo.geometry.sphere import Floats, distance_deg, to_angles, to_direction, wrap_deg
+from tilehalo.inference.looks import FUTURE_STEPS, NOW
 from tilehalo.inference.model import Model
 from tilehalo.store.blocks import MEMBERS, UNIT, Looks
 from tilehalo.timing import FUTURE
@@ -20,6 +20,7 @@ from tilehalo_training.evaluation.tiles import TileOutcome
 from tilehalo_training.evaluation.trial import run_trial
 
 SIZES = {"0": 0, "1": 1, "2": 2, "5": 5, "10": 10, "20": 20, "all": MEMBERS}
+TURN_DEG = np.array([90, 0], np.float32)
 TUNING_WINDOWS = 1_000
 # The baseline's settings to choose from: how far "near" reaches in radians, the steps that it takes to
 # leave the viewer's own pose, and how many members that pose is worth.
@@ -32,7 +33,7 @@ _TO_EVERY_STEP = np.array(
 def follow_nearest(pose_deg: Floats, looks: Looks, reach_rad: float, steps: float, doubt: float) -> Floats:
     """(n, FUTURE, 2): from the viewer's pose towards where the members who are now nearest to it go."""
     own, members = to_direction(pose_deg), looks[:, :, NOW:] * np.float32(1 / UNIT)
-    weight = np.exp(-np.linalg.norm(members[:, :, 0] - own[..., None], axis=1) / reach_rad) * watching(looks)
+    weight = np.exp(-np.linalg.norm(members[:, :, 0] - own[..., None], axis=1) / reach_rad) * members[:, :, 0].any(1)
     weight /= weight.sum(1, keepdims=True) + doubt
     pull = np.einsum("nm,ndtm->ndt", weight, members) - (own * weight.sum(1, keepdims=True))[..., None]
     share = 1 - np.exp(-np.arange(1, FUTURE + 1) / steps)
@@ -48,7 +49,7 @@ def _baseline_ratios(
 ) -> list[float]:
     windows = settled(traces, viewers)
     moments = windows.spaced(most)
-    batch, looks = windows.cut(moments), windows.looks(moments, np.random.default_rng(0), size)
+    batch, looks = windows.cut(moments, 1), windows.looks(moments, np.random.default_rng(0), size)
     pose_deg = batch.history_deg[:, -1]
     still = distance_deg(pose_deg[:, None], batch.future_deg).mean()
     return [
@@ -70,11 +71,13 @@ def measure_gain(
         best = _SETTINGS[np.argmin(_baseline_ratios(tuning, tuning, TUNING_WINDOWS, size, _SETTINGS))]
         (figures[f"baseline_ratio_{name}"],) = _baseline_ratios(traces, viewers, most, size, [best])
     videos = sorted({trace.video for trace in viewers})
+    following = dict(zip(videos, videos[1:] + videos[:1], strict=True))
+    wrong = {"turned": [replace(t, angles_deg=wrap_deg(t.angles_deg + TURN_DEG)) for t in viewers]}
     if len(videos) > 1:
-        following = dict(zip(videos, videos[1:] + videos[:1], strict=True))
-        strangers = settled(traces, [replace(trace, video=following[trace.video]) for trace in viewers])
-        wrong = error_figures(run_trial(model, strangers, moments, audience=MEMBERS))
-        figures |= {f"{figure}_other_video": wrong[figure] for figure in ("error_ratio", "halo_coverage")}
+        wrong["other_video"] = [replace(trace, video=following[trace.video]) for trace in viewers]
+    for name, strangers in wrong.items():
+        measured = error_figures(run_trial(model, settled(traces, strangers), moments, audience=MEMBERS))
+        figures |= {f"{figure}_{name}": measured[figure] for figure in ("error_ratio", "halo_coverage")}
     return dict(sorted(figures.items(), key=lambda item: item[0].split("_")[0]))
 
 

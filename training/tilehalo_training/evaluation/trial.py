@@ -7,8 +7,7 @@ import numpy as np
 
 from tilehalo.geometry.sphere import Floats, Ints, distance_deg
 from tilehalo.inference.model import CHUNK, Forecast, Model
-from tilehalo.timing import PAST
-from tilehalo_training.data.windows import Windows
+from tilehalo_training.data.windows import WHOLE, Windows
 
 
 @dataclass
@@ -29,38 +28,30 @@ class Trial:
         """The error of predicting that the head stays where it is."""
         return distance_deg(self.history_deg[:, -1:], self.future_deg)
 
-    @property
-    def groups(self) -> tuple[Ints, ...]:
-        forecast = self.forecast
-        return self.model.calibrator.groups(self.length, forecast.audience, forecast.centre, forecast.confidence)
-
     def halo_deg(self, coverage: float) -> Floats:
         """The halo had another coverage been asked for."""
-        forecast, asked = self.forecast, np.full(len(self.length), coverage, np.float32)
-        centre = forecast.centre + forecast.widening[:, None]
-        return self.model.calibrator.halo_deg(self.groups, centre, forecast.spread, asked)
-
-
-def _join(parts: list[Forecast]) -> Forecast:
-    return Forecast(*(np.concatenate([getattr(part, name) for part in parts]) for name in Forecast.__slots__))
+        return self.forecast.halo_for(np.full(len(self.length), coverage, np.float32))
 
 
 def run_trial(
     model: Model,
     windows: Windows,
     moments: Ints,
-    length: int | Ints = PAST,
+    length: int | Ints = WHOLE,
     audience: int | Ints = 0,
     coverage: float = 0.9,
 ) -> Trial:
     """Predict at some moments, each from at most `length` poses and `audience` earlier viewers."""
-    batch, rng = windows.cut(moments, length), np.random.default_rng(0)
-    sizes = np.broadcast_to(audience, len(moments))
-    parts = []
+    rng = np.random.default_rng(0)
+    lengths, sizes = (np.broadcast_to(each, len(moments)) for each in (length, audience))
+    parts, futures_deg = [], []
     for first in range(0, len(moments), CHUNK):
         part = slice(first, first + CHUNK)
-        watched = np.flatnonzero(sizes[part])
+        batch, watched = windows.cut(moments[part], lengths[part]), np.flatnonzero(sizes[part])
         looks = windows.looks(moments[part][watched], rng, sizes[part][watched]) if len(watched) else None
-        asked = np.full(len(moments[part]), coverage)
-        parts.append(model.forecast(batch.history_deg[part], batch.length[part], asked, watched.tolist(), looks))
-    return Trial(model, batch.history_deg, batch.length, batch.future_deg, _join(parts), coverage)
+        parts.append(model.forecast(batch.past, np.full(len(batch.length), coverage), watched.tolist(), looks).values)
+        futures_deg.append(batch.future_deg)
+    forecast = model.calibrated({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    return Trial(
+        model, forecast.values["history_deg"], forecast.length, np.concatenate(futures_deg), forecast, coverage
+    )

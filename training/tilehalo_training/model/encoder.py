@@ -1,7 +1,6 @@
 """From a history, (batch, PAST, 2) degrees and (batch, 1) its length, to a Gaussian over each decoder state."""
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from tilehalo_training.model import features
@@ -35,23 +34,3 @@ class FoldedEncoder(keras.layers.Layer):  # type: ignore[misc]
             mean = tf.concat([mean, features.kinematics(motion, length)], 2)
             scale = tf.concat([scale, tf.fill((2, features.KINEMATICS), KINEMATIC_SCALE)], 1)
         return Posterior(mean, scale + 0 * mean)
-
-
-def to_picture(angles_deg: tf.Tensor) -> tf.Tensor:
-    """Angles as the thesis feeds them: 0 to 1 across the picture."""
-    return angles_deg * np.array([1 / 360, 1 / 180], np.float32) + 0.5
-
-
-class StepwiseEncoder(keras.layers.Layer):  # type: ignore[misc]
-    """Bell (2021), 3.2.1 and C.1.2: absolute positions in, and an affine map from each LSTM state."""
-
-    def __init__(self, preset: Preset) -> None:
-        super().__init__()
-        self.size, self.history = preset.latent_size, preset.history
-        self.lstm = lstm(preset.encoder_units, return_state=True)
-        self.heads = [keras.layers.Dense(2 * self.size) for _ in "hc"]
-
-    def call(self, history_deg: tf.Tensor, length: tf.Tensor) -> Posterior:
-        _, *states = self.lstm(to_picture(history_deg[:, -self.history :]))
-        both = tf.stack([head(state) for head, state in zip(self.heads, states, strict=True)], 1)
-        return Posterior(both[..., : self.size], tf.nn.softplus(both[..., self.size :] - 5) + 1e-8)

@@ -4,13 +4,13 @@ An ONNX operator costs a lone request about half a microsecond however small it 
 gathered into products with constant matrices.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tilehalo.geometry.sphere import Floats
-from tilehalo.timing import PAST
+from tilehalo.timing import FUTURE, PAST
 
 # Yaws are subtracted in a matrix product, which a GPU would otherwise round to ten bits.
 tf.config.experimental.enable_tensor_float_32_execution(False)
@@ -22,8 +22,14 @@ MOVES = PAST - 1
 SAMPLE_FEATURES = 7
 KINEMATICS = 12
 """Statistics in each latent."""
+KINEMATIC_UNIT, KINEMATIC_MIDDLE = 1.5, 2.0
+"""They bring the logarithms of those statistics to about -2 to 2."""
 NOISE_FLOOR_DEG = 0.1
 """Moves much smaller than this are a tracker's noise, and all look alike."""
+PITCH_GAIN = 2 * RADIAN
+"""From degrees of pitch to an input of about unit size."""
+KNOTS = (2, 5, 8, 11, 14, 18, 21, 25)
+"""The steps at which the small heads write a path. Straight lines join them."""
 
 
 class Motion(NamedTuple):
@@ -40,6 +46,19 @@ class Motion(NamedTuple):
 
 def wrap_deg(yaw_deg: tf.Tensor) -> tf.Tensor:
     return yaw_deg - 360 * tf.round(yaw_deg * (1 / 360))
+
+
+def swell(raw: tf.Tensor) -> tf.Tensor:
+    """Degrees from a linear output: fine near zero, for a still viewer, yet quick to reach a half turn."""
+    return raw * (tf.abs(raw) * 8 + 4)
+
+
+_TO_STEPS = np.array([np.interp(range(1, FUTURE + 1), (0, *KNOTS), (0, *row)) for row in np.eye(len(KNOTS))], "f")
+
+
+def to_steps(at_knots: tf.Tensor) -> tf.Tensor:
+    """(..., FUTURE) from (..., len(KNOTS)), starting from zero."""
+    return tf.reshape(tf.reshape(at_knots, [-1, len(KNOTS)]) @ _TO_STEPS, [-1, *at_knots.shape[1:-1], FUTURE])
 
 
 def _linear_maps() -> tuple[Floats, Floats]:
@@ -66,17 +85,33 @@ def _reached(length: tf.Tensor, reach: Floats) -> tf.Tensor:
     return tf.cast(length > reach, tf.float32)
 
 
-_GAINS = np.repeat(np.array([0.4, 0.8, 0.5, 1, -1, 2 * RADIAN, 1], np.float32), MOVES)
-_BIASES = np.repeat(np.array([0, 0, 0, 0, 1, 0, 0], np.float32), MOVES)
+class Sample(NamedTuple):
+    """The encoder's inputs for one sample."""
+
+    right: Any
+    up: Any
+    log_speed: Any
+    sin_yaw: Any
+    cos_yaw: Any
+    pitch: Any
+    real: Any
+    """1, or 0 where the history does not reach back this far."""
+
+
+# Each input is brought to about unit size, and to zero for a head at rest.
+SAMPLE_GAINS = Sample(right=0.4, up=0.8, log_speed=0.5, sin_yaw=1, cos_yaw=-1, pitch=PITCH_GAIN, real=1)
+SAMPLE_BIASES = Sample(right=0, up=0, log_speed=0, sin_yaw=0, cos_yaw=1, pitch=0, real=0)
+LEAST_SPEED_DEG = 0.05
 
 
 def samples(m: Motion, length: tf.Tensor) -> tf.Tensor:
     """(batch, MOVES / FOLD, FOLD * SAMPLE_FEATURES): the encoder's input, a second at a time."""
-    speed = tf.sqrt(m.right * m.right + m.up * m.up) + 0.05
+    speed = tf.sqrt(m.right * m.right + m.up * m.up) + LEAST_SPEED_DEG
     root = tf.sqrt(speed)  # speeds span four decades
     real = _reached(length, np.arange(MOVES, 0, -1, dtype=np.float32))
-    features = [m.right / root, m.up / root, tf.math.log(speed), m.sin_yaw, m.cos_yaw, m.pitch_deg, real]
-    stacked = tf.reshape(tf.concat(features, 1) * _GAINS + _BIASES, [-1, SAMPLE_FEATURES, MOVES])
+    sample = Sample(m.right / root, m.up / root, tf.math.log(speed), m.sin_yaw, m.cos_yaw, m.pitch_deg, real)
+    gains, biases = (np.repeat(np.array(each, np.float32), MOVES) for each in (SAMPLE_GAINS, SAMPLE_BIASES))
+    stacked = tf.reshape(tf.concat(list(sample), 1) * gains + biases, [-1, SAMPLE_FEATURES, MOVES])
     return tf.reshape(tf.transpose(stacked, [0, 2, 1]), [-1, MOVES // FOLD, FOLD * SAMPLE_FEATURES])
 
 
@@ -107,4 +142,4 @@ def kinematics(m: Motion, length: tf.Tensor) -> tf.Tensor:
     weight /= tf.reduce_sum(weight, 3, keepdims=True)
     typical = tf.reduce_sum(tf.math.log(series) * weight, 3)
     mean_and_largest = tf.math.log(tf.concat([tf.reduce_sum(series * weight, 3), tf.reduce_max(series, 3)], 2))
-    return tf.concat([typical, mean_and_largest], 2) * (1 / 1.5) - 2
+    return tf.concat([typical, mean_and_largest], 2) * (1 / KINEMATIC_UNIT) - KINEMATIC_MIDDLE
