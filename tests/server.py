@@ -33,6 +33,11 @@ def environment(extra=None):
     return {name: value for name, value in os.environ.items() if not name.startswith("TILEHALO_")} | (extra or {})
 
 
+def samples_sum(families, name, labels):
+    samples = (sample for family in families for sample in family.samples if sample.name == f"tilehalo_{name}")
+    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+
 @dataclass
 class Server:
     process: subprocess.Popen
@@ -58,9 +63,7 @@ class Server:
         """The sum of the samples of `tilehalo_<name>` that have these labels."""
         request = urllib.request.Request(f"{self.url}/metrics", headers={"Authorization": f"Bearer {key}"})
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=PATIENCE_S) as reply:
-            families = text_string_to_metric_families(reply.read().decode())
-        samples = (sample for family in families for sample in family.samples if sample.name == f"tilehalo_{name}")
-        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+            return samples_sum(text_string_to_metric_families(reply.read().decode()), name, labels)
 
     def stop(self) -> int:
         self.process.terminate()

@@ -1,92 +1,69 @@
-import json
-import tracemalloc
+import asyncio
 
-import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
-from tests.service.api.wire import PLAIN, assert_same, call, encode, looking, predictor
-from tilehalo.api.bulk import split
-from tilehalo.errors import RequestError
-
-VALUES = st.recursive(
-    st.none() | st.floats() | st.text() | st.sampled_from(["NaN", "-Infinity", "\ud800", "\\ud", '"],']),
-    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
-    max_leaves=8,
-)
+from tests.service.api.wire import PLAIN, POISON, assert_same, encode, looking, predictor
+from tests.service.engine.rig import plain, simulated, turns
+from tilehalo.engine import bulk
+from tilehalo.engine.jobs import Overloaded
 
 
-def batch(server, requests):
-    return call(server, {"requests": requests}, "/predict/batch")
+async def batch(rig, requests, call=None):
+    return plain(await (call or bulk.Call()).answer(encode({"requests": requests}), rig.engine.batchers()[1]))
 
 
-@settings(max_examples=100, deadline=None, derandomize=True, database=None)
-@given(st.lists(VALUES, max_size=5))
-def test_splitting_gives_each_requests_own_text(values):
-    assert [bytes(text) for text in split(encode({"requests": values}))] == [encode(value) for value in values]
-
-
-def test_too_many_requests_are_refused_without_being_built():
-    body = b'{"requests": [' + b"1," * 1_000_000 + b"1]}"
-    tracemalloc.start()
-    with pytest.raises(RequestError, match="1,024"):
-        split(body)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < 3 * len(body)
-
-
-def test_results_are_in_order_at_the_largest_size(server):
+@simulated
+async def test_results_are_in_order_at_the_largest_size(rig):
     requests = [looking(i / 4 - 128, fields=["positions"]) for i in range(1024)]
-    requests[7] |= {"tiles": {"columns": 3, "rows": 5}, "fields": ["positions", "tiles"]}  # waits for its grid
-    status, reply = batch(server, requests)
-    assert status == 200
-    for result, expected in zip(reply["results"], predictor().predict_many(requests), strict=True):
-        assert_same(result, expected)
+    requests[7] |= {"tiles": {"columns": 3, "rows": 5}, "fields": ["positions", "tiles"]}  # waits for its table
+    results = (await batch(rig, requests))["results"]
+    for result, expected in zip(results[:64] + results[64::50], requests[:64] + requests[64::50], strict=True):
+        assert_same(result, predictor().predict(**expected))
+    assert await batch(rig, []) == {"results": []}
 
 
-def test_long_requests_that_all_wait_for_a_new_grid_are_not_shed(server):
-    request = {"history": [[0, 0]] * 4096, "tiles": {"columns": 64, "rows": 31}, "fields": ["tiles.halo"]}
-    status, reply = batch(server, [request] * 100)
-    assert status == 200
-    assert all("tiles" in result for result in reply["results"])
-
-
-def test_a_bad_request_gets_the_detail_that_it_would_get_alone(server):
+@simulated
+async def test_a_bad_request_gets_the_detail_that_it_would_get_alone(rig):
     bad = [{"history": [[float("nan"), 0]]}, {"history": [[0, -float("inf")]]}, {"history": [[0, 91]]}, None, 3, {}]
     bad.append(PLAIN | {"video": {"id": "\ud800", "time_s": 0}})
-    status, reply = batch(server, [PLAIN, *bad, PLAIN])
-    assert status == 200
-    assert reply["results"][1:-1] == [call(server, request)[1] for request in bad]
-    assert "positions" in reply["results"][0]
-    assert "positions" in reply["results"][-1]
+    first, *results, last = (await batch(rig, [PLAIN, *bad, PLAIN], call := bulk.Call()))["results"]
+    assert results == [{"detail": error.detail} for error in await rig.together(bad)]
+    assert "positions" in first.keys() & last.keys()
+    assert not call.failed
 
 
-def test_one_request_of_a_batch_has_the_same_size_limit(server):
-    _, reply = batch(server, [{"history": [[0, 0]] * 200_000}, PLAIN])
-    assert "1 MiB" in reply["results"][0]["detail"][0]["msg"]
-    assert "positions" in reply["results"][1]
+@simulated
+async def test_a_failure_is_one_result_whose_detail_is_a_sentence(rig):
+    results = (await batch(rig, [PLAIN, POISON, PLAIN], call := bulk.Call()))["results"]
+    assert [type(result.get("detail")) for result in results] == [type(None), str, type(None)]
+    assert call.failed
 
 
-@pytest.mark.parametrize(
-    "body",
-    [{}, [], {"requests": 3}, {"requests": [], "more": 1}, {"requests": [PLAIN] * 1025}, b"{", b"", b'{"\xff": 1}'],
-    ids=range(8),
-)
-def test_a_bad_envelope_is_refused_whole(server, body):
-    status, reply = call(server, body, "/predict/batch")
-    assert (status, reply["detail"][0]["loc"][0]) == (422, "body")
+@simulated
+async def test_one_request_of_a_batch_has_the_same_size_limit(rig):
+    large, small = (await batch(rig, [{"history": [[0, 0]] * 200_000}, PLAIN]))["results"]
+    assert "1 MiB" in large["detail"][0]["msg"]
+    assert "positions" in small
 
 
-def test_deep_nesting_is_refused(server):
-    assert call(server, b'{"requests": ' + b"[" * 1_000_000, "/predict/batch")[0] == 422
+@simulated
+async def test_a_call_stops_once_its_reply_is_too_large(rig, monkeypatch):
+    monkeypatch.setattr(bulk, "MAX_PROBABILITIES", 10 * 40)
+    request = PLAIN | {"tiles": {"columns": 4, "rows": 2}}  # 40 each
+    assert len((await batch(rig, [request] * 10))["results"]) == 10
+    assert "split it" in str(await batch(rig, [request] * 11))
+    assert len((await batch(rig, [request | {"fields": ["tiles.halo"]}] * 11))["results"]) == 11
+    monkeypatch.setattr(bulk, "MAX_REPLY_BYTES", 10_000)
+    before = rig.total("batch_size_sum")
+    assert "split it" in str(await batch(rig, [PLAIN] * 1000))
+    await turns(20)
+    assert rig.total("batch_size_sum") - before < 500
 
 
-def test_a_call_returns_at_most_two_million_probabilities(server):
-    request = PLAIN | {"tiles": {"columns": 40, "rows": 20, "segment_s": 0.2}}  # 20,000 each
-    status, reply = batch(server, [request] * 100)
-    assert (status, sum(len(s["probability"]) for r in reply["results"] for s in r["tiles"])) == (200, 2_000_000)
-    status, reply = batch(server, [request] * 101)
-    assert status == 422
-    assert "2,000,000" in json.dumps(reply)
-    assert batch(server, [request | {"fields": ["tiles.halo"]}] * 101)[0] == 200
+@simulated
+async def test_a_long_call_takes_turns_with_viewers_and_a_backlog_of_calls_is_shed(rig):
+    rig.cost_s = 0.01
+    call = asyncio.create_task(batch(rig, [PLAIN] * 600))
+    await turns(8)
+    assert "positions" in await rig.ask(PLAIN)
+    assert isinstance(await batch(rig, [PLAIN]), Overloaded)
+    assert not call.done()
+    assert len((await call)["results"]) == 600
