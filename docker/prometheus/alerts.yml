@@ -47,6 +47,13 @@ groups:
         annotations:
           summary: "Workers of {{ $labels.instance }} keep dying."
 
+      # With one worker, the worker is the replica: its counters go with it, and it is back before ReplicaDown fires.
+      - alert: TilehaloReplicaRestarting
+        expr: changes(tilehalo_start_time_seconds[30m]) > 1
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} keeps restarting."
+
   - name: tilehalo-storage
     rules:
       - alert: TilehaloReloadFailed
@@ -69,6 +76,41 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} met a damaged audience file."
 
+      - alert: TilehaloAudienceUnreachable
+        expr: >
+          tilehalo_audience_stale > 0
+            or sum without (outcome) (rate(tilehalo_audience_lookups_total{outcome="late"}[5m]))
+              / sum without (outcome) (rate(tilehalo_audience_lookups_total[5m])) > 0.01
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} cannot read the audience folder in time."
+
+      - alert: TilehaloAudienceFull
+        expr: rate(tilehalo_unlearned_minutes_total{reason="space"}[15m]) > 0
+        for: 30m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} has no room to learn audiences."
+
+      - alert: TilehaloWritesFailing
+        expr: rate(tilehalo_store_write_errors_total[5m]) > 0
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write for --{{ $labels.reason }}."
+
+      # The second half is for a pod that never starts, and needs kube-state-metrics. The job may take 4 hours.
+      - alert: TilehaloRetrainingFailed
+        expr: >
+          max(tilehalo_retraining_unfinished) > 0
+            or max(kube_cronjob_status_last_schedule_time{cronjob="tilehalo-retrain"})
+              > (max(kube_cronjob_status_last_successful_time{cronjob="tilehalo-retrain"}) or vector(0))
+        for: 4h30m
+        labels: {severity: ticket}
+        annotations:
+          summary: The nightly retraining has not ended well.
+
       - alert: TilehaloRecordingDropped
         expr: rate(tilehalo_recording_dropped_total[5m]) > 0
         for: 15m
@@ -81,9 +123,9 @@ groups:
     rules:
       - alert: TilehaloCoverageDrift
         expr: >
-          abs(sum by (horizon) (rate(tilehalo_live_halo_hits_total[30m]))
-              - sum by (horizon) (rate(tilehalo_live_halo_promised_total[30m])))
-            / (sum by (horizon) (rate(tilehalo_live_checks_total[30m])) > 10) > 0.07
+          abs(sum by (horizon, audience) (rate(tilehalo_live_halo_hits_total[30m]))
+              - sum by (horizon, audience) (rate(tilehalo_live_halo_promised_total[30m])))
+            / (sum by (horizon, audience) (rate(tilehalo_live_checks_total[30m])) > 10) > 0.07
         for: 30m
         labels: {severity: ticket}
         annotations:
@@ -97,6 +139,16 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: The model predicts worse than holding still.
+
+      - alert: TilehaloAudienceUnhelpful
+        expr: >
+          sum(rate(tilehalo_live_error_degrees_total{audience="true"}[30m]))
+              / sum(rate(tilehalo_live_alone_error_degrees_total{audience="true"}[30m])) > 0.98
+            and sum(rate(tilehalo_live_checks_total{audience="true", horizon="1s"}[30m])) > 10
+        for: 30m
+        labels: {severity: ticket}
+        annotations:
+          summary: The audience takes under 2% off the error.
 
       - alert: TilehaloLowConfidence
         expr: >

@@ -26,11 +26,19 @@ tests:
       - {series: 'tilehalo_model_info{version="2"}', values: "0x10 1 2x80"}
       - {series: 'tilehalo_audience_errors_total{instance="a"}', values: "3x90"}
       - {series: 'tilehalo_recording_dropped_total{instance="a"}', values: "0x10 40x80"}
-      - {series: 'tilehalo_live_checks_total{horizon="1s"}', values: "0+6000x90"}
-      - {series: 'tilehalo_live_halo_promised_total{horizon="1s"}', values: "0+5400x90"}
-      - {series: 'tilehalo_live_halo_hits_total{horizon="1s"}', values: "0+5040x90"}
-      - {series: 'tilehalo_live_error_degrees_total{horizon="1s"}', values: "0+9800x90"}
-      - {series: 'tilehalo_live_still_error_degrees_total{horizon="1s"}', values: "0+10000x90"}
+      - {series: 'tilehalo_live_checks_total{horizon="1s", audience="true"}', values: "0+6000x90"}
+      - {series: 'tilehalo_live_halo_promised_total{horizon="1s", audience="true"}', values: "0+5400x90"}
+      - {series: 'tilehalo_live_halo_hits_total{horizon="1s", audience="true"}', values: "0+5040x90"}
+      - {series: 'tilehalo_live_error_degrees_total{horizon="1s", audience="true"}', values: "0+9800x90"}
+      - {series: 'tilehalo_live_still_error_degrees_total{horizon="1s", audience="true"}', values: "0+10000x90"}
+      - {series: 'tilehalo_live_alone_error_degrees_total{horizon="1s", audience="true"}', values: "0+10050x90"}
+      - {series: 'tilehalo_start_time_seconds{instance="a"}', values: "5x10 700x80"}
+      - {series: 'tilehalo_audience_stale{instance="a"}', values: "0x10 1x5 0x75"}
+      - {series: 'tilehalo_audience_lookups_total{instance="a", outcome="miss"}', values: "0+1000x90"}
+      - {series: 'tilehalo_audience_lookups_total{instance="a", outcome="late"}', values: "0+9x90"}
+      - {series: 'tilehalo_unlearned_minutes_total{instance="a", reason="junk"}', values: "0+9x90"}
+      - {series: 'tilehalo_unlearned_minutes_total{instance="a", reason="space"}', values: "0x10 9x80"}
+      - {series: 'tilehalo_store_write_errors_total{instance="a", reason="learn"}', values: "0x10 1x80"}
       - {series: 'tilehalo_confidence_bucket{le="0.5"}', values: "0+8400x90"}
       - {series: "tilehalo_confidence_count", values: "0+60000x90"}
     promql_expr_test:
@@ -40,11 +48,12 @@ tests:
     interval: 1m
     input_series:
       - &up {series: 'up{job="tilehalo", instance="a"}', values: "1x90"}
-      - {series: 'tilehalo_live_checks_total{horizon="1s"}', values: "0+300x90"}
-      - {series: 'tilehalo_live_halo_promised_total{horizon="1s"}', values: "0+270x90"}
-      - {series: 'tilehalo_live_halo_hits_total{horizon="1s"}', values: "0+100x90"}
-      - {series: 'tilehalo_live_error_degrees_total{horizon="1s"}', values: "0+2000x90"}
-      - {series: 'tilehalo_live_still_error_degrees_total{horizon="1s"}', values: "0+1000x90"}
+      - {series: 'tilehalo_live_checks_total{horizon="1s", audience="true"}', values: "0+300x90"}
+      - {series: 'tilehalo_live_halo_promised_total{horizon="1s", audience="true"}', values: "0+270x90"}
+      - {series: 'tilehalo_live_halo_hits_total{horizon="1s", audience="true"}', values: "0+100x90"}
+      - {series: 'tilehalo_live_error_degrees_total{horizon="1s", audience="true"}', values: "0+2000x90"}
+      - {series: 'tilehalo_live_still_error_degrees_total{horizon="1s", audience="true"}', values: "0+1000x90"}
+      - {series: 'tilehalo_live_alone_error_degrees_total{horizon="1s", audience="true"}', values: "0+1000x90"}
       - {series: 'tilehalo_confidence_bucket{le="0.5"}', values: "0+300x90"}
       - {series: "tilehalo_confidence_count", values: "0+300x90"}
     promql_expr_test: [*silence]
@@ -78,7 +87,13 @@ tests:
       - {series: 'tilehalo_request_seconds_bucket{route="/stream", le="0.1"}', values: "0+1000x30"}
       - {series: 'tilehalo_request_seconds_bucket{route="/stream", le="+Inf"}', values: "0+1000x30"}
       - {series: 'tilehalo_worker_restarts_total{instance="a"}', values: "0x10 1 2 3x20"}
+      - {series: 'tilehalo_start_time_seconds{instance="b"}', values: "5x5 300x5 700x20"}
     alert_rule_test:
+      - alertname: TilehaloReplicaRestarting
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: ticket, instance: b}
+            exp_annotations: {summary: b keeps restarting.}
       - alertname: TilehaloSlow
         eval_time: 15m
         exp_alerts:
@@ -109,7 +124,29 @@ tests:
       - {series: 'tilehalo_model_info{instance="b", version="2"}', values: "2x30"}
       - {series: 'tilehalo_audience_errors_total{instance="a"}', values: "0x10 1x20"}
       - {series: 'tilehalo_recording_dropped_total{instance="a"}', values: "0+100x30"}
+      - {series: 'tilehalo_audience_stale{instance="a"}', values: "0 1x30"}
+      - {series: 'tilehalo_audience_lookups_total{instance="b", outcome="hit"}', values: "0+1000x30"}
+      - {series: 'tilehalo_audience_lookups_total{instance="b", outcome="late"}', values: "0+11x30"}
+      - {series: 'tilehalo_unlearned_minutes_total{instance="a", reason="space"}', values: "0+1x40"}
+      - {series: 'tilehalo_store_write_errors_total{instance="a", reason="learn"}', values: "0+1x30"}
     alert_rule_test:
+      - alertname: TilehaloAudienceUnreachable
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: ticket, instance: a}
+            exp_annotations: {summary: a cannot read the audience folder in time.}
+          - exp_labels: {severity: ticket, instance: b}
+            exp_annotations: {summary: b cannot read the audience folder in time.}
+      - alertname: TilehaloAudienceFull
+        eval_time: 32m
+        exp_alerts:
+          - exp_labels: {severity: ticket, instance: a, reason: space}
+            exp_annotations: {summary: a has no room to learn audiences.}
+      - alertname: TilehaloWritesFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: ticket, instance: a, reason: learn}
+            exp_annotations: {summary: a cannot write for --learn.}
       - alertname: TilehaloReloadFailed
         eval_time: 4m
         exp_alerts:
@@ -135,23 +172,23 @@ tests:
     interval: 1m
     input_series:
       - *up
-      - {series: 'tilehalo_live_checks_total{horizon="1s"}', values: "0+6000x90"}
-      - {series: 'tilehalo_live_halo_promised_total{horizon="1s"}', values: "0+5400x90"}
-      - {series: 'tilehalo_live_halo_hits_total{horizon="1s"}', values: "0+4920x90"}
-      - {series: 'tilehalo_live_checks_total{horizon="5s"}', values: "0+6000x90"}
-      - {series: 'tilehalo_live_halo_promised_total{horizon="5s"}', values: "0+5400x90"}
-      - {series: 'tilehalo_live_halo_hits_total{horizon="5s"}', values: "0+5880x90"}
-      - {series: 'tilehalo_live_error_degrees_total{horizon="1s"}', values: "0+10200x90"}
-      - {series: 'tilehalo_live_still_error_degrees_total{horizon="1s"}', values: "0+10000x90"}
+      - {series: 'tilehalo_live_checks_total{horizon="1s", audience="true"}', values: "0+6000x90"}
+      - {series: 'tilehalo_live_halo_promised_total{horizon="1s", audience="true"}', values: "0+5400x90"}
+      - {series: 'tilehalo_live_halo_hits_total{horizon="1s", audience="true"}', values: "0+4920x90"}
+      - {series: 'tilehalo_live_checks_total{horizon="5s", audience="true"}', values: "0+6000x90"}
+      - {series: 'tilehalo_live_halo_promised_total{horizon="5s", audience="true"}', values: "0+5400x90"}
+      - {series: 'tilehalo_live_halo_hits_total{horizon="5s", audience="true"}', values: "0+5880x90"}
+      - {series: 'tilehalo_live_error_degrees_total{horizon="1s", audience="true"}', values: "0+10200x90"}
+      - {series: 'tilehalo_live_still_error_degrees_total{horizon="1s", audience="true"}', values: "0+10000x90"}
       - {series: 'tilehalo_confidence_bucket{le="0.5"}', values: "0+9600x90"}
       - {series: "tilehalo_confidence_count", values: "0+60000x90"}
     alert_rule_test:
       - alertname: TilehaloCoverageDrift
         eval_time: 70m
         exp_alerts:
-          - exp_labels: {severity: ticket, horizon: 1s}
+          - exp_labels: {severity: ticket, horizon: 1s, audience: "true"}
             exp_annotations: {summary: The halo's coverage at 1s is over 0.07 from what was asked.}
-          - exp_labels: {severity: ticket, horizon: 5s}
+          - exp_labels: {severity: ticket, horizon: 5s, audience: "true"}
             exp_annotations: {summary: The halo's coverage at 5s is over 0.07 from what was asked.}
       - alertname: TilehaloErrorDrift
         eval_time: 70m
@@ -163,3 +200,42 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket}
             exp_annotations: {summary: Over 15% of histories are unlike the training data.}
+
+  - name: every viewer's frame is turned, so the model ignores the audience and looks healthy
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'tilehalo_live_checks_total{horizon="1s", audience="true"}', values: "0+6000x90"}
+      - {series: 'tilehalo_live_error_degrees_total{horizon="1s", audience="true"}', values: "0+8850x90"}
+      - {series: 'tilehalo_live_alone_error_degrees_total{horizon="1s", audience="true"}', values: "0+9000x90"}
+      - {series: 'tilehalo_live_still_error_degrees_total{horizon="1s", audience="true"}', values: "0+10000x90"}
+    alert_rule_test:
+      - {alertname: TilehaloErrorDrift, eval_time: 70m, exp_alerts: []}
+      - alertname: TilehaloAudienceUnhelpful
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: The audience takes under 2% off the error.}
+
+  - name: a retraining takes all of its 4 hours and ends well, and the next one fails
+    interval: 5m
+    input_series:
+      - {series: 'tilehalo_retraining_unfinished{instance="a"}', values: "0 1x48 0x10 1x60"}
+    alert_rule_test:
+      - {alertname: TilehaloRetrainingFailed, eval_time: 4h5m, exp_alerts: []}
+      - {alertname: TilehaloRetrainingFailed, eval_time: 5h, exp_alerts: []}
+      - &retraining_failed
+        alertname: TilehaloRetrainingFailed
+        eval_time: 10h
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: The nightly retraining has not ended well.}
+
+  - name: the retraining's pod starts once, and then never again
+    interval: 5m
+    input_series:
+      - {series: 'kube_cronjob_status_last_schedule_time{cronjob="tilehalo-retrain"}', values: "1x60 18000x60"}
+      - {series: 'kube_cronjob_status_last_successful_time{cronjob="tilehalo-retrain"}', values: "_x3 900x120"}
+    alert_rule_test:
+      - {alertname: TilehaloRetrainingFailed, eval_time: 5h, exp_alerts: []}
+      - *retraining_failed

@@ -14,6 +14,7 @@ from websockets.sync.client import connect
 
 from load_tests import LOOPBACK, ROOT
 from load_tests.servers import ALL_CORES, fetch, free_port, running, tilehalo
+from tilehalo.store.audiences import add_traces
 
 PROMETHEUS = ROOT / "docker/prometheus"
 RULES = [rule for group in yaml.safe_load((PROMETHEUS / "alerts.yml").read_text())["groups"] for rule in group["rules"]]
@@ -36,24 +37,26 @@ def test_each_alert_has_a_case_that_fires_it_and_a_runbook_section():
     assert {rule["alert"] for rule in RULES} == fired == set(sections)
 
 
-def watch_a_viewer(port):
-    """A bad request, then 12 s of one viewer's turning, sent without waiting."""
+def watch_a_viewer(port, trace):
+    """A bad request, then 12 s of one viewing, sent without waiting."""
     assert fetch(port, "/predict", b"{}")[0] == 422
     with connect(f"ws://{LOOPBACK}:{port}/stream", proxy=None) as stream:
-        for step in range(60):
-            stream.send(orjson.dumps({"history": [[2.0 * step, 0.0]], "times_s": [step / 5]}), text=True)
+        for second, pose in enumerate(trace.angles_deg[:60:5].tolist()):
+            message = {"history": [pose], "times_s": [second], "video": {"id": trace.video, "time_s": second}}
+            stream.send(orjson.dumps(message), text=True)
             assert b"positions" in stream.recv(30, decode=False)
 
 
 @needs_prometheus
-def test_every_panel_and_every_alert_finds_its_series(tmp_path):
+def test_every_panel_and_every_alert_finds_its_series(tmp_path, viewers):
     queries = {target["expr"].replace("$__rate_interval", "1m") for p in PANELS for target in p.get("targets", [])}
     # An alert's whole expression is empty while all is well, so ask for each series that it reads.
     # A status that no healthy server has given has no series yet.
     selectors = {found for rule in RULES for found in re.findall(r"(?:tilehalo_\w+|\bup\b)(?:\{.*?\})?", rule["expr"])}
     queries |= {selector for selector in selectors if '"5.."' not in selector}
 
-    with tilehalo(cores=ALL_CORES) as server:
+    add_traces(tmp_path / "audience", viewers[1:20])
+    with tilehalo("--audience", tmp_path / "audience", cores=ALL_CORES) as server:
         config = yaml.safe_load((PROMETHEUS / "prometheus.yml").read_text())
         config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
         config["rule_files"] = [str(PROMETHEUS / name) for name in config["rule_files"]]
@@ -75,7 +78,7 @@ def test_every_panel_and_every_alert_finds_its_series(tmp_path):
 
             deadline = time.monotonic() + 60
             while queries and time.monotonic() < deadline:
-                watch_a_viewer(server.port)
+                watch_a_viewer(server.port, viewers[0])
                 time.sleep(1)
                 queries = {query for query in queries if not has_a_value(query)}
             assert not queries

@@ -9,7 +9,7 @@ from websockets.sync.client import connect
 
 from load_tests import LOOPBACK, ROOT
 from load_tests.servers import ALL_CORES, nginx, tilehalo
-from tilehalo.api.settings import Settings
+from tilehalo.engine.settings import Settings
 
 pytestmark = pytest.mark.skipif(not shutil.which("nginx"), reason="needs nginx")
 
