@@ -90,20 +90,17 @@ def test_the_training_image_runs_the_retraining_job(tmp_path):
 
     def train(*arguments):
         here = [f"{tmp_path}{argument}" if argument.startswith("/") else argument for argument in arguments]
-        return subprocess.run([*entrypoint, *here], env=env).returncode
+        return subprocess.run([*entrypoint, *here], env=env, stdout=subprocess.PIPE, text=True)
 
-    small = ("viewers", "--videos", "4", "--viewers", "6", "--seconds", "20")
-    for seed, folder in enumerate(("/data/recordings", "/data/gate")):
-        (tmp_path / folder[1:]).mkdir(exist_ok=True)
-        assert train("synth", *small, "--seed", str(seed), "--out", f"{folder}/a.parquet") == 0
+    small = ("viewers", "--videos", "8", "--viewers", "40", "--seconds", "12")
+    assert train("synth", *small, "--out", "/data/recordings/a.parquet").returncode == 0
     job = yaml.safe_load((ROOT / "docker/kubernetes/retraining/cronjob.yaml").read_text())
-    pod = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]
-    for step in pod["initContainers"]:
-        assert train(*step["args"]) == 0
-    assert list(tmp_path.glob("data/audience/*/*"))
+    (container,) = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    done = train(*container["args"])
+    assert done.returncode == 0
+    assert done.stdout.count("against the current version") == 2
     # So little data may earn either verdict; the store must agree with it.
-    status = train(*pod["containers"][0]["args"])
-    assert (status, (tmp_path / "data/models/1").exists()) in [(0, True), (3, False)]
+    assert ("Published version 1" in done.stdout) == (tmp_path / "data/models/1").exists()
 
 
 @pytest.mark.install

@@ -2,57 +2,55 @@ from dataclasses import replace
 
 import pytest
 
-from tilehalo.errors import BundleError, TraceError
-from tilehalo.store.bundle import SHIPPED
+from tests.training.altered import altered, no_tiles
+from tilehalo.store.bundle import SHIPPED, Bundle
 from tilehalo.store.models import ModelStore
-from tilehalo_training.data.corpus import choose
-from tilehalo_training.provenance import was_seen
-from tilehalo_training.publish import GateRefusal, judge, publish
-
-CURRENT = {"error_deg": 30.0, "halo_coverage": 0.92}
+from tilehalo_training.gate import RECORDS, Gate, Rejected
+from tilehalo_training.publish import publish
 
 
-@pytest.mark.parametrize(("error", "coverage"), [(30.29, 0.92), (20, 0.929), (30, 0.871)])
-def test_the_gate_passes(error, coverage):
-    assert f"{error:.3f}" in judge({"error_deg": error, "halo_coverage": coverage}, CURRENT)
+@pytest.fixture
+def store(tmp_path):
+    return ModelStore(tmp_path / "store")
 
 
-@pytest.mark.parametrize(
-    ("error", "coverage", "cause"),
-    [(30.31, 0.9, "1% higher"), (20, 0.931, "coverage is over"), (20, 0.869, "coverage"), (float("nan"), 0.9, "error")],
-)
-def test_the_gate_refuses(error, coverage, cause):
-    with pytest.raises(GateRefusal, match=cause):
-        judge({"error_deg": error, "halo_coverage": coverage}, CURRENT)
+@pytest.fixture
+def gate(store, viewers):
+    return Gate(store, [replace(trace, angles_deg=trace.angles_deg[:50]) for trace in viewers[:25]])
 
 
-def test_an_equal_bundle_passes_against_the_shipped_one(viewers, tmp_path):
-    version, comparison = publish(SHIPPED, ModelStore(tmp_path), choose(viewers, "test"))
-    assert version == "1"
-    assert "against the current" in comparison
+def test_a_dry_run_gives_the_verdict_and_makes_no_store(store, gate, tmp_path):
+    said = []
+    assert publish(Bundle.read(SHIPPED), store, gate, True, said.append) is None
+    assert "95% interval" in said[0]
+    with pytest.raises(Rejected):
+        publish(altered(Bundle.read(SHIPPED), tmp_path / "bad", no_tiles), store, gate, True, said.append)
+    assert not store.directory.exists()
 
 
-@pytest.mark.parametrize(
-    "disguise",
-    [
-        lambda trace: trace,
-        lambda trace: replace(trace, video="renamed", viewer="renamed"),
-        lambda trace: replace(trace, start=10, angles_deg=trace.angles_deg[10:].round(1)),
-    ],
-)
-def test_one_seen_trace_spoils_the_gate(smoke_bundle, viewers, tmp_path, disguise):
-    gate = [*choose(viewers, "test"), disguise(choose(viewers, "train")[0])]
-    with pytest.raises(TraceError, match="on 1 of the"):
-        publish(smoke_bundle.path, store := ModelStore(tmp_path), gate)
-    assert store.versions() == []
+def test_a_pinned_shipped_bundle_is_said_to_stay(store):
+    store.directory.mkdir()
+    store.activate("shipped")
+    said = []
+    assert publish(Bundle.read(SHIPPED), store, None, False, said.append) == "1"
+    assert said[-1].startswith("Version shipped is pinned, and stays current")
 
 
-def test_a_second_viewing_under_the_same_names_is_new(smoke_bundle, viewers):
-    again = [replace(trace, angles_deg=trace.angles_deg[::-1]) for trace in choose(viewers, "train")]
-    assert not was_seen(smoke_bundle, again).any()
+def test_a_bundle_is_judged_again_if_another_is_published_meanwhile(store, gate, tmp_path):
+    bad = altered(Bundle.read(SHIPPED), tmp_path / "bad", no_tiles)
+    publish(bad, store, None, False, print)
+
+    def overtake(line):
+        if store.versions() == ["1"]:
+            publish(Bundle.read(SHIPPED), store, None, False, print)
+
+    with pytest.raises(Rejected):
+        publish(bad, store, gate, False, overtake)
+    assert store.versions() == ["1", "2"]
 
 
-def test_a_folder_that_is_no_bundle_is_not_published(tmp_path):
-    with pytest.raises(BundleError):
-        publish(tmp_path, store := ModelStore(tmp_path / "store"))
-    assert store.versions() == []
+def test_a_version_that_is_published_again_leaves_its_records_behind(store, gate):
+    publish(Bundle.read(SHIPPED), store, gate, False, print)
+    publish(Bundle.read(store.directory / "1"), store, None, False, print)
+    assert [(store.directory / version / RECORDS).exists() for version in "12"] == [True, False]
+    assert not any(path.is_symlink() for path in store.directory.rglob("*"))

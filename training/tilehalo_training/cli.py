@@ -1,7 +1,9 @@
 """`tilehalo-train`. Each command imports what it needs, since TensorFlow takes seconds to load."""
 
 import importlib.util
+import sys
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,9 +14,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from tilehalo.cli import run
-from tilehalo.errors import BundleError, TilehaloError
+from tilehalo.errors import BundleError, TilehaloError, TraceError
 from tilehalo.store.bundle import SHIPPED, Bundle
 from tilehalo.traces import Trace, read_traces
+from tilehalo.traces.files import visible_files
 from tilehalo_training.data.commands import import_command, synth_command
 from tilehalo_training.data.corpus import choose, group, long_enough
 from tilehalo_training.presets import PRESETS, Preset
@@ -24,8 +27,11 @@ app = typer.Typer(help="Train, check and publish tilehalo's models.", no_args_is
 
 Traces = Annotated[list[Path], typer.Argument(metavar="TRACES...", help="Parquet or CSV files, or folders of them.")]
 BundlePath = Annotated[str, typer.Argument(metavar="BUNDLE", help="A bundle's folder, or `shipped`.")]
-Split = Annotated[str, typer.Option(help="The split to take, of files that have splits; `all` takes every row.")]
+Split = Annotated[str, typer.Option(help="The split to take, beside the rows that have none; `all` takes every row.")]
 AudienceSplit = Annotated[str, typer.Option(help="Whose traces make the audience.")]
+Store = Annotated[Path, typer.Option(help="The model store's folder.")]
+Audience = Annotated[Path | None, typer.Option(help="The servers' audience folder, to measure with it as well.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only report: the store is not changed.")]
 MostWindows = Annotated[int, typer.Option(min=1, help="The most windows to take from each file.")]
 
 
@@ -33,8 +39,12 @@ def _bundle_path(name: str) -> Path:
     return SHIPPED if name == "shipped" and not Path(name).exists() else Path(name)
 
 
-def _take(traces: Sequence[Trace], split: str) -> list[Trace]:
-    return list(traces) if split == "all" else choose(traces, split)
+def _audience(traces: Sequence[Trace], split: str) -> list[Trace]:
+    try:
+        return choose(traces, split)
+    except TraceError as error:
+        typer.echo(f"There are no figures with an audience, as {error}.", err=True)
+        return []
 
 
 def _show(figures: Mapping[str, dict[str, float]]) -> None:
@@ -77,10 +87,10 @@ def fit_command(
 ) -> None:
     """Train, export and calibrate a bundle. Run it again after an interruption and it resumes."""
     start = Bundle.read(_bundle_path(parent)) if parent else None
-    recipe = Preset(**start.manifest.training.preset) if start else PRESETS[preset or "served"]
+    recipe = Preset.of(start.manifest.training) if start else PRESETS[preset or "served"]
     if preset not in (None, recipe.name):
         raise BundleError(f"the bundle {parent} is of the preset {recipe.name}, not {preset}; leave --preset out")
-    chosen = _take(read_traces(traces), split)
+    chosen = choose(read_traces(traces), split)
     from tilehalo_training.fit import fit
 
     _written(fit(chosen, out, recipe, seed, start))
@@ -96,7 +106,7 @@ def calibrate_command(
     """Refit the confidence, halo, variance and tile calibration on your own traces, with no training."""
     from tilehalo_training.calibrate import calibrate
 
-    _written(calibrate(Bundle.read(_bundle_path(bundle)), _take(read_traces(traces), split), out))
+    _written(calibrate(Bundle.read(_bundle_path(bundle)), choose(read_traces(traces), split), out))
 
 
 @app.command("evaluate")
@@ -117,14 +127,13 @@ def evaluate_command(
     from tilehalo_training.provenance import was_fitted
 
     opened, everyone = Bundle.read(_bundle_path(bundle)), read_traces(traces)
-    model, chosen = Model.load(opened), long_enough(_take(everyone, split))
+    model, chosen = Model.load(opened), long_enough(choose(everyone, split))
     if fitted := was_fitted(opened, chosen).sum():
         typer.echo(f"The bundle was fitted on {fitted} of these {len(chosen)} traces, which flatters it.", err=True)
-    viewers = group(everyone if opened.manifest.uses_audience else [], lambda trace: trace.source)
+    viewers = group(_audience(everyone, audience_split) if opened.manifest.uses_audience else [], lambda t: t.source)
     results = {}
     for source, own in group(chosen, lambda trace: trace.source).items():
-        audience = [t for t in viewers.get(source, []) if audience_split == "all" or t.split in (audience_split, None)]
-        results[source] = evaluate(model, own, audience, windows, coverage)
+        results[source] = evaluate(model, own, viewers.get(source, []), windows, coverage)
     figures = {source: result.figures for source, result in results.items()}
     if json:
         typer.echo(orjson.dumps(figures))
@@ -149,7 +158,7 @@ def gain_command(
 
     model, figures = Model.load(Bundle.read(_bundle_path(bundle))), {}
     for source, own in group(read_traces(traces), lambda trace: trace.source).items():
-        measured, viewers, tuning = (_take(own, name) for name in (split, audience_split, "train"))
+        measured, viewers, tuning = (choose(own, name) for name in (split, audience_split, "train"))
         figures[source] = measure_gain(model, measured, viewers, tuning, windows)
     _show(figures)
     plot_gain(plot, figures)
@@ -158,21 +167,40 @@ def gain_command(
 @app.command("publish")
 def publish_command(
     bundle: BundlePath,
-    models: Annotated[Path, typer.Option(help="The model store's folder.")],
+    models: Store,
     gate: Annotated[list[Path] | None, typer.Option(help="Traces to compare it with the current model on.")] = None,
     split: Split = "all",
+    audience: Audience = None,
+    dry_run: DryRun = False,
 ) -> None:
-    """Check a bundle and publish it. Exits with 3 when the gate finds it worse than the current one."""
+    """Check a bundle and publish it. Exits with 3 when the gate finds that it may be worse than the current one."""
     from tilehalo.store.models import ModelStore
+    from tilehalo_training.gate import Gate
     from tilehalo_training.publish import publish
 
+    if audience and not gate:
+        raise TilehaloError("--audience is for the gate, which needs traces: add --gate")
+    opened, store = Bundle.read(_bundle_path(bundle)), ModelStore(models)
+    judge = Gate(store, choose(read_traces(gate), split), audience) if gate else None
+    publish(opened, store, judge, dry_run, typer.echo)
+
+
+@app.command("retrain")
+def retrain_command(
+    recordings: Annotated[Path, typer.Argument(help="The folder of `tilehalo serve --record`, or any traces.")],
+    models: Store,
+    split: Split = "train",
+    audience: Audience = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Recalibrate and fit on recordings, and publish the better result if it beats the current version."""
+    from tilehalo.store.models import ModelStore
+    from tilehalo_training.retrain import retrain, watched
+
     store = ModelStore(models)
-    version, comparison = publish(
-        _bundle_path(bundle), store, long_enough(_take(read_traces(gate), split)) if gate else ()
-    )
-    typer.echo(f"Published version {version}" + (f": {comparison}" if comparison else ", with no gate"))
-    if (current := store.current()) is not None and current[0] != version:
-        typer.echo(f"Version {current[0]} stays current; if it is pinned, `tilehalo models unpin` moves on.")
+    with nullcontext() if dry_run else watched(store):
+        unrecorded = recordings.is_dir() and not any(visible_files(recordings))
+        retrain([] if unrecorded else choose(read_traces([recordings]), split), store, audience, dry_run, typer.echo)
 
 
 @app.command("audience")
@@ -184,9 +212,15 @@ def audience_command(
     """Add traces to the audiences that `tilehalo serve --audience` reads."""
     from tilehalo.store.audiences import add_traces
 
-    chosen = _take(read_traces(traces), split)
-    typer.echo(f"Added {len(chosen)} traces of {add_traces(out, chosen)} videos to {out}")
+    typer.echo(f"{add_traces(out, choose(read_traces(traces), split))} to {out}")
 
 
 def main() -> None:
-    run(app)
+    try:
+        run(app)
+    except Exception as error:
+        # TensorFlow's error is known by its name, as importing it would need memory.
+        if not isinstance(error, MemoryError) and type(error).__name__ != "ResourceExhaustedError":
+            raise
+        typer.echo("error: out of memory; give the command more memory, or fewer traces", err=True)
+        sys.exit(1)

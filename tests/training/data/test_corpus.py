@@ -32,7 +32,8 @@ def test_what_was_fitted_before_is_never_held_out(viewers):
     assert spent <= set(map(id, carve(viewers, 5, fitted).fit))
 
 
-def test_a_source_without_splits_is_taken_whole_but_a_blank_split_is_not(viewers):
+def test_a_row_with_no_split_is_taken_whatever_lies_beside_it(viewers):
     trace = viewers[0]
     traces = [replace(trace, source=s, split=p) for s, p in [("a", "train"), ("a", "test"), ("a", None), ("b", None)]]
-    assert [(t.source, t.split) for t in choose(traces, "Train")] == [("a", "train"), ("b", None)]
+    assert [(t.source, t.split) for t in choose(traces, "Train")] == [("a", "train"), ("a", None), ("b", None)]
+    assert len(choose(traces, "All")) == len(traces)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,8 @@ HELD_OUT = 1 / 8
 """The share of each source's videos, and of its viewers, that the fit never sees."""
 LEAST_TRACES = 3
 
+Key = TypeVar("Key")
+
 
 class Parts(NamedTuple):
     fit: list[Trace]
@@ -24,20 +26,29 @@ class Parts(NamedTuple):
     calibration: list[Trace]
 
 
-def group(traces: Sequence[Trace], key: Callable[[Trace], str]) -> dict[str, list[Trace]]:
+def group(traces: Sequence[Trace], key: Callable[[Trace], Key]) -> dict[Key, list[Trace]]:
     groups = defaultdict(list)
     for trace in traces:
         groups[key(trace)].append(trace)
     return dict(groups)
 
 
+def viewings(traces: Sequence[Trace]) -> list[list[Trace]]:
+    """One viewer's traces of one video, for each such pair. A seek or a pause cuts a viewing into several."""
+    return list(group(traces, lambda trace: (trace.source, trace.video, trace.viewer)).values())
+
+
+def hours(traces: Sequence[Trace]) -> float:
+    return sum(len(trace.angles_deg) for trace in traces) * STEP_S / 3600
+
+
 def choose(traces: Sequence[Trace], split: str) -> list[Trace]:
-    """The traces of a split, and all those of sources that have no splits."""
-    with_splits = {trace.source for trace in traces if trace.split is not None}
-    chosen = [trace for trace in traces if trace.split == keyword(split) or trace.source not in with_splits]
+    """The traces of a split, and those that have none. `all` takes every split."""
+    wanted = keyword(split)
+    chosen = [trace for trace in traces if wanted in ("all", trace.split) or trace.split is None]
     if not chosen:
         found = ", ".join(sorted({trace.split for trace in traces if trace.split})) or "none"
-        raise TraceError(f"no trace is in the split {split!r}; the splits found are: {found} (see --split)")
+        raise TraceError(f"no trace is in the split {split!r}; the splits found are: {found}")
     return chosen
 
 
