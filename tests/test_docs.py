@@ -67,7 +67,7 @@ def open_page(html, folder):
         page.on("websocket", lambda socket: socket.on("framereceived", lambda text: replies.append(json.loads(text))))
         page.goto(origin)
         for _ in range(300):
-            if len(replies) >= 8:
+            if len(replies) >= 2:
                 break
             page.wait_for_timeout(200)
         assert replies

@@ -45,6 +45,7 @@ def behind_front(engine: Engine) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        engine.is_told_to_stop = True
         engine.start()
         yield
         await asyncio.to_thread(engine.stop)

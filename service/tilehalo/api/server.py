@@ -112,11 +112,11 @@ def worker_app() -> Front:
     except (TilehaloError, OSError) as error:
         if settings.metrics_dir is None:
             raise
-        if board.inherited:  # the others go on serving, and uvicorn tries again
-            logs.event(logging.ERROR, "a worker could not start", cause=str(error))
-            sys.exit(1)
-        write_atomically(settings.metrics_dir / FAULT, str(error).encode(errors="replace"))
-        sys.exit(STARTUP_FAILURE)
+        logs.event(logging.ERROR, "a worker could not start", cause=str(error))
+        if not board.inherited:  # otherwise the others go on serving, and uvicorn tries again
+            write_atomically(settings.metrics_dir / FAULT, str(error).encode(errors="replace"))
+        # At once: uvicorn waits out its whole health check on a worker that is asked while it winds down.
+        os._exit(1 if board.inherited else STARTUP_FAILURE)
     app = Front(behind_front(engine), engine)
 
     def drain() -> None:

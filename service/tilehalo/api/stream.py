@@ -49,6 +49,8 @@ class Streams:
                 close = status.WS_1013_TRY_AGAIN_LATER, str(error)
             if close:
                 await send({"type": "websocket.close", "code": close[0], "reason": close[1]})
+        if not (self._closes_at or self._engine.is_told_to_stop):  # it may be stopping, and a server waits for streams
+            await asyncio.to_thread(self._engine.flush)
 
     async def _open(self, receive: Receive, send: Send) -> tuple[int, str] | None:
         """Answer until the stream must close, and say how. None means that the client has left."""

@@ -45,6 +45,8 @@ class Engine:
         self.model = Reloader(settings, board, self._audiences, clock)
         self._sampler = Sampler(self.model, clock)
         self.draining = False  # not ready, but still answering
+        self.is_told_to_stop = False  # a mounted app is not
+        self._flushing = threading.Lock()
         self._local = threading.local()
         self._stopping = threading.Event()
         self._watchers: list[threading.Thread] = []
@@ -75,6 +77,11 @@ class Engine:
         self._capture.close()
         for watcher in self._watchers:
             watcher.join(2 * POLL_S)
+
+    def flush(self) -> None:
+        with self._flushing:
+            self._capture.close()
+            self._capture.start()
 
     def _watch(self, poll: Callable[[], bool], stale: metrics.Gauge) -> None:
         while not self._stopping.wait(POLL_S):

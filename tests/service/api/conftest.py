@@ -9,3 +9,10 @@ def server():
     with serve() as server:
         yield server
         assert "exception" not in server.log()
+
+
+@pytest.fixture(scope="session")
+def strict():
+    """A server with little room and less patience."""
+    with serve("--max-streams", 2, "--idle-s", 1, "--stream-age-s", 2, "--slow-s", 0.3) as server:
+        yield server

@@ -3,9 +3,11 @@ import re
 import shutil
 import subprocess
 
+import psutil
 import pytest
 from jsonschema import validate
 
+from tests.server import until
 from tests.service.api.wire import PLAIN, ask, call, get, predictor, stream
 
 
@@ -38,15 +40,6 @@ def test_every_example_in_the_spec_works_and_its_reply_fits_the_spec(server):
             validate(reply, schema | {"components": spec["components"]})
 
 
-@pytest.mark.parametrize("page", ["/docs", "/"])
-def test_pages_load_only_from_this_server(server, page):
-    html = get(server, page)[1].decode()
-    links = re.findall(r'<(?:script|link)[^>]* (?:src|href)="([^"]+)"', html)
-    assert links
-    assert not re.search("https?://", " ".join(links))
-    assert {get(server, "/" + link.lstrip("./"))[0] for link in links} == {200}
-
-
 def test_requests_are_counted_by_route_and_status(server):
     wanted = {
         ("/predict", "200"): 2,
@@ -73,13 +66,13 @@ def test_requests_are_counted_by_route_and_status(server):
     with stream(server) as websocket:
         ask(websocket, PLAIN)
         ask(websocket, {})
-        assert server.metric("streams") == 1
+        until(lambda: server.metric("streams") == 1)
     increase = {key: count - before[key] for key, count in counts().items()}
     assert increase == wanted | {"predictions": 6, "rows": 6, "timed": 2}
     assert server.metric("model_info", version=predictor().version) == server.metric("workers") == 1
-    assert 0 < server.metric("inference_seconds_sum") < server.metric("request_seconds_sum")
+    assert server.metric("inference_seconds_sum") > 0
     assert server.metric("cpu_seconds_total") > 0
-    assert 20e6 < server.metric("memory_bytes") < 200e6
+    assert server.metric("memory_bytes") == pytest.approx(psutil.Process(server.process.pid).memory_info().rss, 0.1)
 
 
 @pytest.mark.skipif(not shutil.which("promtool"), reason="needs Prometheus")

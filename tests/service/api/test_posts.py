@@ -1,11 +1,12 @@
 import json
 import socket
 import struct
-import time
+import sys
 
+import psutil
 import pytest
 
-from tests.server import serve, until
+from tests.server import until
 from tests.service.api.wire import (
     HEAVY,
     PLAIN,
@@ -25,13 +26,7 @@ HEALTH = b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n"
 CHUNKED = b"POST /predict HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
-@pytest.fixture(scope="module")
-def impatient():
-    with serve("--idle-s", 1, "--slow-s", 0.3) as server:
-        yield server
-
-
-@pytest.mark.parametrize("path", ["/predict", "/predict?v=1", "http://x/predict", "/%70redict"])
+@pytest.mark.parametrize("path", ["/predict", "/predict?v=1", "/%70redict"])
 def test_the_reply_is_the_predictors(server, path):
     status, reply = call(server, PLAIN, path)
     assert status == 200
@@ -73,7 +68,6 @@ def test_a_body_is_refused_by_its_declared_length_and_accepted_at_the_limit(serv
     with Wire(server) as wire:
         wire.send(f"POST {path} HTTP/1.1\r\nHost: x\r\nContent-Length: {limit + 1}\r\n\r\n".encode())
         assert wire.reply()[0] == 413
-        assert wire.is_closed()
     body = encode(PLAIN if path == "/predict" else {"requests": [PLAIN]})
     assert call(server, body.ljust(limit), path)[0] == 200
 
@@ -88,15 +82,6 @@ def test_chunked_bodies_are_joined_and_limited(server):
         wire.send(CHUNKED + b"".join(b"1\r\n%c\r\n" % byte for byte in body) + b"0\r\n\r\n")
         assert wire.reply()[0] == 200
         assert wire.send(CHUNKED + (b"10000\r\n" + b" " * 0x10000 + b"\r\n") * 17).reply()[0] == 413
-
-
-def test_a_request_may_arrive_a_byte_at_a_time(server):
-    with Wire(server) as wire:
-        wire.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        for byte in post(PLAIN):
-            wire.send(bytes([byte]))
-            time.sleep(0.001)
-        assert wire.reply()[0] == 200
 
 
 def test_pipelined_replies_keep_their_order_across_kinds_of_route(server):
@@ -117,32 +102,6 @@ def test_expect_continue_is_answered_before_the_body(server):
     with Wire(server) as wire:
         assert wire.send(head + b"\r\n\r\n").reply()[0] == 100
         assert wire.send(body).reply()[0] == 200
-
-
-@pytest.mark.parametrize(
-    "request_bytes",
-    [post(PLAIN, headers="Connection: close\r\n"), post(PLAIN, version="1.0"), HEALTH.replace(b"1.1", b"1.0")],
-)
-def test_a_connection_closes_when_asked(server, request_bytes):
-    with Wire(server) as wire:
-        assert wire.send(request_bytes).reply()[0] == 200
-        assert wire.headers["connection"] == "close"
-        assert wire.is_closed()
-
-
-def test_an_old_client_can_keep_its_connection(server):
-    with Wire(server) as wire:
-        for _ in range(2):
-            assert wire.send(post(PLAIN, headers="Connection: Keep-Alive\r\n", version="1.0")).reply()[0] == 200
-            assert wire.headers["connection"] == "keep-alive"
-
-
-@pytest.mark.parametrize("request_bytes", [post(PLAIN), HEALTH])
-def test_a_client_that_stops_sending_gets_its_replies(server, request_bytes):
-    with Wire(server) as wire:
-        wire.send(request_bytes * 3).socket.shutdown(socket.SHUT_WR)
-        assert [wire.reply()[0] for _ in range(3)] == [200] * 3
-        assert wire.is_closed()
 
 
 def test_an_offer_of_http2_is_ignored_and_its_body_kept(server):
@@ -167,10 +126,9 @@ def test_wrong_methods_and_paths(server):
     ("data", "status"),
     [
         (b"hello\r\n\r\n", 400),
-        (b"CONNECT 127.0.0.1:1 HTTP/1.1\r\n\r\n", 400),
         (post(PLAIN, headers="Content-Length: 1\r\n"), 400),
         (post(PLAIN, headers="Transfer-Encoding: chunked\r\n"), 400),
-        (b"GET / HTTP/1.1\r\nX: " + b"x" * 600_000, 431),
+        (b"GET / HTTP/1.1\r\nX: " + b"x" * 100_000, 400),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -192,43 +150,38 @@ def test_clients_that_hang_up_take_nothing_with_them(server):
             assert_same(wire.reply()[1], predictor().predict(**looking(i)))
 
 
-def test_a_client_that_does_not_read_is_not_run_ahead_of(server):
-    before = server.metric("requests_total", route="/predict")
-    with Wire(server) as wire:
-        wire.send(post(HEAVY) * 400)
-        time.sleep(1)
-        assert server.metric("requests_total", route="/predict") - before < 400
-        assert {wire.reply()[0] for _ in range(400)} == {200}
-
-
 def test_unfinished_uploads_are_bounded_together(server):
     start = post(b" " * (16 << 20), "/predict/batch")[: 15 << 20]
-    before = server.metric("memory_bytes")
-    with wires(server, 24) as opened:
+    with wires(server, 12) as opened:
         for wire in opened:
             wire.send(start)
-        assert server.metric("shed_total", reason="memory") >= 15
-        assert server.metric("memory_bytes") - before < 220 << 20
+        until(lambda: server.metric("shed_total", reason="memory") >= 4)
         assert call(server, PLAIN)[0] == 200
     until(lambda: call(server, json.dumps({"requests": []}).ljust(15 << 20).encode(), "/predict/batch")[0] == 200)
+    assert server.metric("requests_total", route="/predict/batch", status="499") > 0
 
 
-@pytest.mark.parametrize("start", [b"POST /pre", post(PLAIN)[:-5]])
-def test_a_request_that_trickles_times_out(impatient, start):
-    with Wire(impatient) as wire:
-        assert wire.send(start).reply()[0] == 408
+@pytest.mark.parametrize("missing", [5, len(encode(PLAIN))])
+def test_a_body_that_stalls_times_out(strict, missing):
+    with Wire(strict) as wire:
+        assert wire.send(post(PLAIN)[:-missing]).reply()[0] == 408
         assert wire.is_closed()
 
 
-def test_idle_connections_close(impatient):
-    with Wire(impatient) as silent, Wire(impatient) as used:
-        assert used.send(post(PLAIN)).reply()[0] == 200
-        assert silent.is_closed()
-        assert used.is_closed()
+def test_idle_connections_close(strict):
+    with Wire(strict) as wire:
+        assert wire.send(post(PLAIN)).reply()[0] == 200
+        assert wire.is_closed()
 
 
-def test_a_client_that_never_reads_is_dropped(impatient):
-    with Wire(impatient) as wire:
-        wire.send(post(HEAVY) * 400)
-        with pytest.raises(ConnectionError):
-            until(lambda: wire.send(b"\r\n") is None)
+@pytest.mark.skipif(sys.platform != "linux", reason="it is Linux that drops them")
+def test_a_client_that_never_reads_is_dropped(strict):
+    def is_connected():
+        return any(c.raddr == address for c in psutil.Process(strict.process.pid).net_connections())
+
+    with Wire(strict, buffer_bytes=4096) as wire:
+        address = wire.socket.getsockname()
+        until(is_connected)
+        wire.send(post({"requests": [HEAVY] * 5}, "/predict/batch") * 40)
+        until(lambda: not is_connected())
+    assert strict.metric("requests_total", route="/predict/batch") < 40

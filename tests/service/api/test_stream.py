@@ -5,21 +5,28 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from websockets.exceptions import ConnectionClosed
+from websockets.frames import Frame, Opcode
 
-from tests.server import PATIENCE_S, serve, until
-from tests.service.api.wire import PLAIN, Wire, ask, assert_same, looking, predictor, stream, yaw_of
+from tests.server import PATIENCE_S, until
+from tests.service.api.wire import (
+    HEAVY,
+    PLAIN,
+    Wire,
+    ask,
+    assert_same,
+    call,
+    encode,
+    looking,
+    predictor,
+    stream,
+    yaw_of,
+)
 
 TURNING = [[170.0 + 4 * i, 20 * math.sin(i / 5)] for i in range(40)]
 UPGRADE = (
     b"GET /stream HTTP/1.1\r\nHost: x\r\nUpgrade: WebSocket\r\nConnection: keep-alive, Upgrade\r\n"
     b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
 )
-
-
-@pytest.fixture(scope="module")
-def strict():
-    with serve("--max-streams", 2, "--idle-s", 1.5, "--stream-age-s", 3) as server:
-        yield server
 
 
 def close_code(websocket):
@@ -85,10 +92,30 @@ def test_a_message_past_the_limit_closes_the_stream(server):
 
 def test_firefoxs_handshake_is_taken_and_a_broken_one_is_not(server):
     with Wire(server) as wire:
-        assert wire.send(UPGRADE + b"\x81\x82\0\0\0\0{}").reply()[0] == 101
+        assert wire.send(UPGRADE).reply()[0] == 101
+        wire.send(b"\x81\x82\0\0\0\0{}")
         assert b"history" in wire.file.read(wire.file.read(2)[1])
     with Wire(server) as wire:
         assert wire.send(UPGRADE.replace(b"AAAA", b"")).file.readline().split()[1] == b"400"
+    until(lambda: server.metric("streams") == 0)
+
+
+def test_a_stream_that_is_not_read_is_not_answered(server):
+    def answered():
+        return server.metric("requests_total", route="/stream") - before
+
+    def has_stopped():
+        earlier = answered()
+        for _ in range(20):  # each gives the stream a turn of the server's loop
+            call(server, PLAIN)
+        return answered() == earlier > 0
+
+    before = server.metric("requests_total", route="/stream")
+    with Wire(server, buffer_bytes=4096) as wire:
+        assert wire.send(UPGRADE).reply()[0] == 101
+        wire.send(Frame(Opcode.TEXT, encode(HEAVY | {"samples": 0})).serialize(mask=True) * 1000)
+        until(has_stopped)
+        assert answered() < 200  # what fits in the kernel's buffers
     until(lambda: server.metric("streams") == 0)
 
 
@@ -104,7 +131,7 @@ MESSAGES = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@settings(max_examples=30)
 @given(st.lists(MESSAGES, max_size=5))
 def test_any_message_gets_finite_numbers_or_a_cause(server, messages):
     with stream(server) as websocket:

@@ -1,4 +1,4 @@
-"""What the server's tests share: requests, clients, and a server whose predictor can be made to misbehave."""
+"""What the server's tests share: requests, and clients."""
 
 import http.client
 import json
@@ -10,36 +10,13 @@ from functools import cache
 import numpy as np
 from websockets.sync.client import connect
 
-from tests.server import PATIENCE_S, serve
+from tests.server import PATIENCE_S
 from tilehalo import Predictor
 
 PLAIN = {"history": [[10.0, 0.0], [12.5, 0.4], [15.1, 0.9]]}
 HEAVY = PLAIN | {"samples": 50, "tiles": {"columns": 32, "rows": 16, "segment_s": 0.2}}
-POISON, SLOW = PLAIN | {"coverage": 0.666}, PLAIN | {"coverage": 0.777}
-SLOW_S = 0.02
-
-_MISBEHAVING = f"""
-import time
-from tilehalo import Predictor, cli
-
-answer = Predictor.answer
-
-def misbehave(self, requests, kept=None):
-    for request in requests:
-        if request.coverage == {POISON["coverage"]}:
-            raise ValueError(request.history)
-        if request.coverage == {SLOW["coverage"]}:
-            time.sleep({SLOW_S})
-    return answer(self, requests, kept)
-
-Predictor.answer = misbehave
-cli.main()
-"""
-
-
-def serve_misbehaving(*arguments):
-    """The real server, but a POISON request makes its whole batch raise and each SLOW one takes SLOW_S."""
-    return serve(*arguments, command=(sys.executable, "-c", _MISBEHAVING))
+POISON = PLAIN | {"coverage": 0.666}
+"""Tests make the predictor raise on it."""
 
 
 def tuned(module, name, value):
@@ -81,8 +58,12 @@ def post(body, path="/predict", headers="", version="1.1"):
 class Wire:
     """A bare connection, for what HTTP libraries will not send."""
 
-    def __init__(self, server):
-        self.socket = socket.create_connection(("127.0.0.1", server.port), timeout=PATIENCE_S)
+    def __init__(self, server, buffer_bytes=None):
+        self.socket = socket.socket()
+        self.socket.settimeout(PATIENCE_S)
+        if buffer_bytes:
+            self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, buffer_bytes)
+        self.socket.connect(("127.0.0.1", server.port))
         self.file = self.socket.makefile("rb")
         self.headers = {}
 
@@ -131,8 +112,8 @@ def wires(server, count):
             wire.close()
 
 
-def stream(server, **options):
-    return connect(f"ws://127.0.0.1:{server.port}/stream", proxy=None, open_timeout=PATIENCE_S, **options)
+def stream(server, prefix="", **options):
+    return connect(f"ws://127.0.0.1:{server.port}{prefix}/stream", proxy=None, open_timeout=PATIENCE_S, **options)
 
 
 def ask(websocket, message):

@@ -40,7 +40,17 @@ def test_too_many_requests_are_refused_without_being_built():
 
 @pytest.mark.parametrize(
     "body",
-    [{}, [], {"requests": 3}, {"requests": [], "more": 1}, {"requests": [PLAIN] * 1025}, b"{", b"", b'{"\xff": 1}', DEEP],
+    [
+        {},
+        [],
+        {"requests": 3},
+        {"requests": [], "more": 1},
+        {"requests": [PLAIN] * 1025},
+        b"{",
+        b"",
+        b'{"\xff": 1}',
+        DEEP,
+    ],
     ids=range(9),
 )
 def test_a_bad_envelope_is_refused_whole(body):
