@@ -3,13 +3,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 
-.PHONY: serve test lint training
+.PHONY: serve test test-install lint training
 
 serve: .venv/.serving
 	$(BIN)/tilehalo serve $(ARGS)
 
 test: .venv/.developing
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# The tests that install the product into clean environments, which takes minutes.
+test-install: .venv/.developing
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "install and not cuda_install" $(ARGS)
 
 lint: .venv/.developing
 	$(BIN)/ruff check .
