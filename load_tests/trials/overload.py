@@ -1,4 +1,4 @@
-"""Heavy requests at three times the rate that the server can hold, and then at half of it."""
+"""A crowd on a cold server; heavy requests at three times the rate that the server can hold, and then at half of it."""
 
 import asyncio
 import time
@@ -8,11 +8,12 @@ import numpy as np
 from load_tests.bench import Bench
 from load_tests.generator import Generator
 from load_tests.servers import Server, fetch, tilehalo
-from load_tests.workloads import HEAVY, Workload, histories, thinned
+from load_tests.workloads import HEAVY, PLAYER_TILES, Workload, histories, thinned
 
 SECONDS = 10
 CONNECTIONS = 2000
 """So many that the queue forms in the server, and not in the generator."""
+CROWD = 256
 WINDOW_S = 0.25
 
 
@@ -33,6 +34,9 @@ def watch(server: Server, seconds: float) -> tuple[int, float, float]:
 async def run(bench: Bench) -> None:
     workload = Workload.posts(thinned(histories(bench.traces, **HEAVY), 1024))
     with tilehalo() as server:
+        tiled = Workload.posts(thinned(histories(bench.traces, tiles=PLAYER_TILES), 1024))
+        async with Generator(server.port, tiled, CROWD) as generator:
+            bench.bar("requests shed while the first table is built", (await generator.saturate(1)).failed, "==", 0)
         peak = max([(await bench.saturated(server, workload, n, bench.seconds / 5)).per_s for n in (4, 16, 64)])
         async with Generator(server.port, workload, CONNECTIONS) as generator:
             before = await generator.pace(peak / 2, bench.seconds / 2)

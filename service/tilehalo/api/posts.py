@@ -49,9 +49,10 @@ class Posts:
                 engine.board.observe(REQUEST_SECONDS, seconds, route)
             headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(reply))]
             await send({"type": "http.response.start", "status": 200, "headers": headers})
-            await send({"type": "http.response.body", "body": reply, "more_body": (large := len(reply) > FREE_BYTES)})
-            if large:  # the server makes this last part wait until the client has read the rest
-                await send({"type": "http.response.body"})
+            # In parts: each waits for the client to read, and a connection keeps a buffer as large as its largest.
+            for start in range(0, len(reply), FREE_BYTES):
+                end = start + FREE_BYTES
+                await send({"type": "http.response.body", "body": reply[start:end], "more_body": end < len(reply)})
         finally:
             self._buffers.hold(receive, 0)
 
