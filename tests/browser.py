@@ -1,8 +1,9 @@
-"""Headless Chromium, Node.js and the npm packages of tests/package.json.
+"""Headless Chromium and Firefox, Node.js and the npm packages of tests/package.json.
 
 python -m tests.browser docs/img/playground.png     takes the playground's screenshot
 """
 
+import re
 import shutil
 import sys
 import threading
@@ -53,6 +54,14 @@ def chromium(*, webgl: bool = False) -> Iterator[Browser]:
 
 
 @contextmanager
+def firefox(**preferences: Any) -> Iterator[Browser]:
+    """The system's own, over WebDriver BiDi. Playwright after 1.63 sends commands that Firefox 153 ESR lacks."""
+    options = {"channel": "moz-firefox", "executable_path": program("firefox-esr"), "firefox_user_prefs": preferences}
+    with sync_playwright() as playwright, playwright.firefox.launch(**options) as browser:
+        yield browser
+
+
+@contextmanager
 def tab(browser: Browser, **options: Any) -> Iterator[Page]:
     """A fresh page, which fails the test if a script throws."""
     errors = []
@@ -81,7 +90,6 @@ def site(folder: Path) -> Iterator[str]:
 if __name__ == "__main__":
     with serve() as server, chromium() as browser, tab(browser, viewport={"width": 1280, "height": 600}) as page:
         page.goto(server.url)
-        page.wait_for_function(
-            "() => parseInt(document.getElementById('view').textContent) > 20"
-        )  # the tour's third turn
+        expect(page.locator("#places")).to_contain_text("visits")
+        expect(page.locator("#view")).to_have_text(re.compile(r"^1\d°"))  # in mid-turn, on the way to one of them
         page.screenshot(path=sys.argv[1], full_page=True)

@@ -1,101 +1,248 @@
-"""The playground in Chromium, against a real server."""
+"""The playground in Chromium and Firefox, against a real server."""
 
-import json
 import re
+import socket
+import threading
+from contextlib import contextmanager
 
 import pytest
+import uvicorn
+from fastapi import FastAPI
 from playwright.sync_api import expect
 
-from tests.browser import chromium, tab
-from tests.server import serve
+from tests import server as servers
+from tests.browser import chromium, firefox, tab
+from tilehalo.api import create_app
 
-PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
+PHONE = {"width": 360, "height": 740}
 HEADER = "time_s,yaw_deg,pitch_deg\n"
 LIVE = re.compile("^Live")
+KEY = "a-key-for-the-tests"
+SPY = """
+  window.spied = { sent: [], texts: new Map(), alarms: 0, statuses: new Set(), verdicts: new Set() };
+  const { send } = WebSocket.prototype;
+  WebSocket.prototype.send = function (text) {
+    spied.sent.push(JSON.parse(text));
+    send.call(this, text);
+  };
+  const { fillText } = CanvasRenderingContext2D.prototype;
+  CanvasRenderingContext2D.prototype.fillText = function (text, x, y) {
+    const onScreen = (this.getTransform().a * this.canvas.clientWidth) / this.canvas.width;
+    spied.texts.set(String(text), parseFloat(this.font.match(/[\\d.]+px/)) * onScreen);
+    fillText.call(this, text, x, y);
+  };
+  new MutationObserver(() => {
+    const [status, verdict] = ["status", "verdict"].map((id) => document.getElementById(id));
+    spied.statuses.add(status?.textContent);
+    spied.verdicts.add(verdict?.textContent);
+    spied.alarms += status?.dataset.state === "bad" || /No prediction/.test(document.body?.textContent);
+  }).observe(document, { subtree: true, childList: true });
+"""
+"""Keeps what the page sends, draws and says, so that a test can see what lasted only a moment."""
+
+
+@contextmanager
+def mounted(**options):
+    """The app at a prefix of someone else's."""
+    host = FastAPI()
+    host.mount("/vr/halo", create_app(**options))
+    running = uvicorn.Server(uvicorn.Config(host, log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=running.run, args=[[listener]])
+        thread.start()
+        try:
+            servers.until(lambda: running.started)
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/vr/halo/"
+        finally:
+            running.should_exit = True
+            thread.join()
 
 
 @pytest.fixture(scope="module")
-def server():
-    with serve() as running:
-        yield running
+def url():
+    with servers.serve() as server:
+        yield f"{server.url}/"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
+@pytest.fixture(scope="module", params=["chromium", pytest.param("firefox", marks=pytest.mark.firefox)])
+def browser(request):
+    with chromium() if request.param == "chromium" else firefox(**{"ui.prefersReducedMotion": 1}) as started:
         yield started
 
 
 @pytest.fixture
-def page(browser, server):
+def blank(browser):
     """With reduced motion the generated viewer does not start, so the view stays where a test puts it."""
     with tab(browser, reduced_motion="reduce") as opened:
-        opened.goto(server.url)
-        expect(opened.locator("#status")).to_have_text(LIVE)
+        opened.add_init_script(SPY)
         yield opened
+
+
+@pytest.fixture
+def page(blank, url):
+    blank.goto(url)
+    expect(blank.locator("#status")).to_have_text(LIVE)
+    return blank
+
+
+def wait(page, condition):
+    page.wait_for_function(f"() => {condition}", polling=50)
 
 
 def until(page, element, condition):
     """Waits for a condition on the numbers `n` in an element's text."""
     numbers = f"(document.getElementById('{element}').textContent.match(/-?[\\d.]+/g) ?? []).map(Number)"
-    page.wait_for_function(f"() => ((n) => {condition})({numbers})")
+    wait(page, f"((n) => {condition})({numbers})")
 
 
-def replay(page, text, name="mine.csv"):
+def pick(page, text, name="mine.csv"):
     page.set_input_files("[name=trace]", {"name": name, "mimeType": "text/csv", "buffer": text.encode()})
 
 
-def test_draws_a_live_prediction_with_nothing_from_outside(browser, server):
-    with tab(browser) as page:
-        urls, complaints = [], []
-        page.on("request", lambda request: urls.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text) if message.type == "error" else None)
-        page.goto(server.url)
-        until(page, "view", "Math.abs(n[0]) > 20")
-        until(page, "count", "n[0] > 0 && n[0] <= n[1]")
-        until(page, "range", "n[0] < n[2]")
-        for colour in "path", "prediction", "halo", "tiles":
-            page.wait_for_function(
-                """(name) => {
-                  const map = document.getElementById("map");
-                  const hex = getComputedStyle(map).getPropertyValue(`--${name}`).match(/\\w\\w/g);
-                  const wanted = new Uint32Array(new Uint8Array([...hex, "ff"].map((h) => parseInt(h, 16))).buffer)[0];
-                  const { data } = map.getContext("2d").getImageData(0, 0, map.width, map.height);
-                  return new Uint32Array(data.buffer).includes(wanted);
-                }""",
-                arg=colour,
-                polling=300,
-            )
-        assert all(url.startswith(f"{server.url}/") for url in urls)
-        assert not complaints
+def wait_for_messages(page, count):
+    wait(page, f"spied.sent.length >= {page.evaluate('spied.sent.length') + count}")
 
 
-def test_turns_by_mouse_and_by_keyboard(page):
-    picture = "() => document.getElementById('viewport').toDataURL()"
+def test_explains_itself_and_draws_with_nothing_from_outside(page, url):
+    for word in "Tiles", "halo", "coverage":
+        expect(page.locator("#words p", has=page.locator("dfn", has_text=word))).to_be_in_viewport()
+    page.get_by_label("Generated").check()
+    until(page, "view", "n[0] < -20")
+    until(page, "count", "n[0] > 0 && n[0] <= n[1]")
+    until(page, "range", "n[0] < n[2]")
+    wait(page, "spied.texts.has('1 s') && spied.texts.has('4')")  # a ring's time, and a tile in the top quality
+    loaded = page.evaluate("performance.getEntriesByType('resource').map(({ name }) => name)")
+    assert loaded
+    assert all(name.startswith(url) for name in loaded)
+
+
+def test_turns_by_keys_from_the_start_and_by_mouse(page):
+    picture = "document.getElementById('viewport').toDataURL()"
     before = page.evaluate(picture)
     box = page.locator("#viewport").bounding_box()
     x, y = box["x"] + box["width"] * 0.75, box["y"] + box["height"] / 2
+    page.keyboard.press("ArrowLeft")
+    until(page, "view", "n[0] < 0")
+    assert page.evaluate(picture) != before
+    yaw_deg = int(page.locator("#view").inner_text().split("°")[0])
     page.mouse.move(x, y)
     page.mouse.down()
     page.mouse.move(x - box["width"] / 2, y)
     page.mouse.up()
-    until(page, "view", "n[0] == 50 && n[1] == 5")
-    assert page.evaluate(picture) != before
+    until(page, "view", f"Math.abs(n[0] - 50 - {yaw_deg}) <= 1 && n[1] == 5")
 
-    page.reload()
-    page.keyboard.press("Tab")
-    page.keyboard.press("Tab")
-    expect(page.locator("#viewport")).to_be_focused()
-    page.keyboard.down("ArrowLeft")
+    page.get_by_label("Generated").check()
+    page.get_by_text("You", exact=True).click()
     page.keyboard.down("ArrowUp")
-    until(page, "view", "n[0] < -10 && n[1] > 15")
+    until(page, "view", "n[1] > 30")
+    expect(page.get_by_label("You", exact=True)).to_be_checked()
 
 
-def test_fits_a_phone_and_turns_by_touch(browser, server):
-    with tab(browser, reduced_motion="reduce", **PHONE) as page:
-        page.goto(server.url)
-        expect(page.locator("#status")).to_have_text(LIVE)
-        assert page.evaluate("() => document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
+def test_a_held_key_is_ordinary_and_a_faulty_tracker_is_not(page):
+    wait_for_messages(page, 5)
+    page.keyboard.down("ArrowRight")
+    until(page, "view", "Math.abs(n[0]) > 120")
+    page.keyboard.up("ArrowRight")
+    wait_for_messages(page, 5)
+    assert not page.evaluate("[...spied.verdicts].some((text) => /Strange/.test(text))")
+    assert page.evaluate("new Set(spied.sent.flatMap(({ history }) => history.map((view) => view[1]))).size") == 1
+    page.get_by_label("Tracker").select_option("jitter")
+    expect(page.locator("#verdict")).to_contain_text("Strange")
+
+
+def test_each_control_takes_effect_with_no_alarm(page):
+    slider = page.locator("[name=coverage]")
+    slider.scroll_into_view_if_needed()
+    box = slider.bounding_box()
+    page.mouse.move(box["x"] + 2, box["y"] + box["height"] / 2)
+    page.mouse.down()
+    expect(page.locator("#count")).to_contain_text("asked for 50%")
+    wait(page, "spied.sent.at(-1).coverage == 0.5")  # while the slider is still held
+    page.mouse.up()
+
+    until(page, "fetched", "n[0] > 11 && n[0] <= 12")
+    page.locator("[name=bandwidth]").press("End")
+    until(page, "tiles", "n[0] == 72")
+    page.locator("[name=bandwidth]").press("Home")
+    until(page, "fetched", "n[0] == 2")
+    page.get_by_label("Grid").select_option("24x12")
+    until(page, "tiles", "n[1] == 288")
+    page.get_by_label("Fetch the halo").check()
+    until(page, "tiles", "n[0] > 0 && n[0] < 288")
+    page.locator("[name=buffer]").press("End")
+    until(page, "segment", "n[0] == 4")
+    page.get_by_label("Generated").check()
+    page.get_by_label("Tracker").select_option("jump")
+    wait_for_messages(page, 3)
+    assert page.evaluate("spied.alarms") == 0
+
+
+def test_does_what_the_controls_show_after_going_back(page):
+    page.get_by_label("Grid").select_option("6x4")
+    page.locator("[name=coverage]").press("Home")
+    page.get_by_role("link", name="API").click()
+    page.wait_for_url("**/docs")
+    page.evaluate("history.back()")
+    expect(page.locator("#count")).to_contain_text("asked for 50%")
+    wait_for_messages(page, 2)
+    wait(page, "spied.sent.at(-1).coverage == 0.5 && spied.sent.at(-1).tiles.columns == 6")
+    expect(page.locator("#status")).to_have_text(LIVE)
+
+
+def test_at_a_prefix_tells_a_missing_key_from_a_wrong_one_and_a_stopped_server(blank):
+    problem, key = blank.get_by_role("alert"), blank.get_by_label("API key")
+    with mounted(api_key=KEY) as url:
+        blank.goto(url)
+        expect(problem).to_contain_text("needs a key.")
+        pick(blank, HEADER + "0,70,0\n0.2,70,0\n")
+        expect(blank.locator("#file-note")).to_contain_text("API key")
+        key.fill("another")
+        expect(problem).to_contain_text("that key was refused")
+        key.fill(f" {KEY} ")
+        expect(blank.locator("#status")).to_have_text(LIVE)
+        expect(problem).to_be_hidden()
+        pick(blank, HEADER + "0,70,0\n0.2,70,0\n")
+        until(blank, "view", "n[0] == 70")
+        blank.get_by_text("You", exact=True).click()
+    expect(problem).to_contain_text("check the server")
+
+
+def test_plays_a_trace_to_its_end_and_again(page):
+    rows = [(7, -100), (7.2, -105), (7.4, -110), (47.4, -115), (47.6, -120)]
+    text = "Log of yaw_deg;;\nTime (s);Yaw (deg);Pitch (deg)\n" + "".join(f"{t};{yaw};-30\n" for t, yaw in rows[::-1])
+    pick(page, text.replace(".", ","), name="<i>walk.csv")
+    expect(page.locator("#status")).to_have_text("The trace has ended")
+    expect(page.locator("#playing")).to_have_text("<i>walk.csv: 0:02 of 0:02")
+    assert page.evaluate("[document.getElementById('progress').value, spied.alarms]") == [1, 0]
+    until(page, "view", "n[0] <= -115 && n[1] == -30")
+    assert page.evaluate("spied.statuses.has('Skipping a gap of 40 s in the trace')")
+    page.get_by_role("button", name="Play again").click()
+    until(page, "view", "n[0] >= -110")
+
+
+def test_a_phone_has_readable_tiles_and_a_message_by_the_picker(page):
+    page.set_viewport_size(PHONE)
+    wait(page, "document.getElementById('map').width < 400")
+    page.evaluate("spied.texts.clear()")
+    wait(page, "spied.texts.has('4')")
+    assert page.evaluate("Math.min(...spied.texts.values())") > 11.9
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+    page.locator("[name=trace]").scroll_into_view_if_needed()
+    pick(page, HEADER + "0,0,0\n0.2,0,95\n", name="<b>mine.csv")
+    note = page.locator("#file-note")
+    expect(note).to_contain_text("Cannot play <b>mine.csv: line 3: pitch_deg is 95")
+    expect(note).to_be_in_viewport()
+    expect(page.locator("[name=trace]")).to_be_in_viewport()
+    page.get_by_label("Generated").check()
+    expect(note).not_to_contain_text("Cannot")
+
+
+def test_turns_by_touch(browser, url):
+    if browser.browser_type.name != "chromium":
+        pytest.skip("Playwright drags a finger only through Chromium's own protocol")
+    with tab(browser, reduced_motion="reduce", viewport=PHONE, has_touch=True, is_mobile=True) as page:
+        page.goto(url)
         box = page.locator("#viewport").bounding_box()
         screen = page.context.new_cdp_session(page)
         for kind, xs in ("touchStart", [100]), ("touchMove", [150]), ("touchMove", [200]), ("touchEnd", []):
@@ -104,84 +251,31 @@ def test_fits_a_phone_and_turns_by_touch(browser, server):
         until(page, "view", "n[0] < -20")
 
 
-def test_the_controls_reach_the_server(browser, server):
-    with tab(browser, reduced_motion="reduce") as page:
-        with page.expect_websocket() as opened:
-            page.goto(server.url)
-        page.get_by_label("Grid").select_option("24x12")
-        page.locator("[name=coverage]").press("Home")
-        opened.value.wait_for_event("framesent", lambda text: json.loads(text)["coverage"] == 0.5)
-        opened.value.wait_for_event(
-            "framereceived", lambda text: len(json.loads(text)["tiles"][0]["probability"]) == 288
-        )
-        until(page, "tiles", "n[1] == 288")
-
-        until(page, "confidence", "n[0] > 0.5")
-        page.get_by_label("Tracker").select_option("jitter")
-        until(page, "confidence", "n[0] < 0.5")
-        expect(page.locator("#verdict")).to_contain_text("Strange")
-
-
-def test_asks_for_the_key(browser):
-    with (
-        serve(env={"TILEHALO_API_KEY": "a-key-for-the-tests"}) as locked,
-        tab(browser, reduced_motion="reduce") as page,
-    ):
-        page.goto(locked.url)
-        expect(page.get_by_role("alert")).to_contain_text("key")
-        expect(page.locator("#status")).to_contain_text("ring")
-        page.get_by_label("API key").fill("a-key-for-the-tests")
-        page.keyboard.press("Enter")
-        expect(page.locator("#status")).to_have_text(LIVE)
-        expect(page.get_by_role("alert")).to_be_hidden()
-
-
-def test_replays_a_trace_and_names_a_bad_one(page):
-    replay(page, HEADER + "0,0,0\n0.2,0,95\n", name="<b>mine.csv")
-    expect(page.get_by_role("alert")).to_have_text("Cannot replay <b>mine.csv: row 3: pitch_deg is outside -90 to 90.")
-    replay(page, HEADER + "".join(f"{7 + step / 5},{-120 + step / 100},-30\n" for step in range(6)))
-    expect(page.locator("#status")).to_have_text("The trace has ended")
-    until(page, "view", "n[0] == -120 && n[1] == -30")
-    expect(page.get_by_role("alert")).to_be_hidden()
-
-
-def test_reads_traces_as_people_save_them(page):
-    def read(text):
-        return page.evaluate(
-            """async (text) => {
-              const { readTrace } = await import("./playground/trace.js");
-              return readTrace(new Blob([text])).catch((error) => error.message);
-            }""",
-            text,
-        )
-
-    for text in [
-        HEADER + "1,10.5,0\n1.5,20,-5",
-        "\ufeffTime_s, Yaw_deg, Pitch_deg\r\n1, 10.5, 0\r\n\r\n1.5, 20, -5\r\n,,\r\n",
-        "sep=;\npitch_deg;time_s;yaw_deg\n0;1;10,5\n-5;1,5;20\n",
-        "time_s\tyaw_deg\tpitch_deg\r1\t10.5\t0\r1.5\t20\t-5\r0\t0\t0\r",
-        '"viewer",' + HEADER + '"a, ""b""\n",1,10.5,0\nc,1.2,0,0\n"a, ""b""\n","1.5",20,-5\n',
-    ]:
-        assert read(text) == [{"timeS": 0, "view": [10.5, 0]}, {"timeS": 0.5, "view": [20, -5]}], text
-    for text, cause in [
-        ("", "header names time_s, yaw_deg, pitch_deg"),
-        ("time_s,yaw_deg\n0,0\n", "header names pitch_deg"),
-        (HEADER + "0,0,0\n", "two times"),
-        (HEADER + "0,0,0\n0.2,,0\n", "row 3: yaw_deg is not a number"),
-        (HEADER + "0,0,0\n0,2,1,5,0\n", "row 3 has 5 cells"),
-        (HEADER + "0,0,0\n200,1,0\n400,2,0\n", "milliseconds"),
-    ]:
-        assert cause in read(text)
-
-
-def test_the_count_judges_each_step_at_its_own_time(page):
-    counts = page.evaluate("""async () => {
-      const { Tally } = await import("./playground/tally.js");
-      const tally = new Tally();
+def test_the_count_the_places_and_the_rings(blank, url):
+    blank.goto(f"{url}healthz")  # the modules alone, with no page running
+    found = blank.evaluate("""async () => {
+      const [{ Tally }, { Places }, { ringsOf }] = await Promise.all(
+        ["tally", "places", "map"].map((name) => import(new URL(`playground/${name}.js`, location))),
+      );
+      const reply = { positions: Array(25).fill([170, 0]), halo_deg: Array(25).fill(21) };
+      const tally = new Tally(0);
       tally.check([170, 0], 0);
-      tally.promise({ positions: Array(25).fill([170, 0]), halo_deg: Array(25).fill(21) }, 0);
+      tally.promise(reply, -0.1); // asked for under other settings
+      tally.promise(reply, 0);
       for (const timeS of [0.9, 1.7, 2.5, 3.1]) tally.check([170 + 10 * timeS, 0], timeS);
       tally.check([170, 0], 6); // after a gap, in which nothing is known
-      return [tally.right, tally.checked];
+
+      const places = new Places();
+      // A second at each yaw, and only a glance at 90.
+      [178, 0, -178, 90, 0, 0, 90, 180, -90].forEach((yawDeg, second) => {
+        for (const timeS of yawDeg === 90 ? [0] : [0, 0.8]) places.see([yawDeg, 0], second + timeS);
+      });
+
+      const rings = ringsOf({ ...reply, halo_deg: reply.halo_deg.map((_, step) => 5 * (step + 1)) });
+      return {
+        count: [tally.right, tally.checked],
+        places: places.returnedTo.map(({ view, visits }) => [Math.abs(Math.round(view[0])), visits]),
+        rings: rings.filter(({ drawn }) => drawn).map(({ aheadS, radiusDeg }) => [aheadS, radiusDeg]),
+      };
     }""")
-    assert counts == [10, 15]
+    assert found == {"count": [10, 15], "places": [[180, 3], [0, 2]], "rings": [[1, 25], [2, 50], [3, 75]]}

@@ -1,149 +1,136 @@
-// The playground: a make-believe tiled player, wired to the real client.
+// The playground: a make-believe tiled player, wired to the real client. Every URL is relative to the page.
 
 import { Tilehalo } from "../tilehalo.js";
+import { Controls } from "./controls.js";
+import { Fetcher } from "./fetcher.js";
+import { element, showFigures, showFileNote, showPlayback, showStatus } from "./figures.js";
 import { SphereMap } from "./map.js";
 import { paintPanorama } from "./panorama.js";
+import { Places } from "./places.js";
 import { FOV_DEG } from "./sphere.js";
 import { Tally } from "./tally.js";
-import { playing, readTrace } from "./trace.js";
-import { FAULTS, steering, tour, tremble } from "./viewers.js";
+import { readTrace } from "./trace.js";
+import { FAULTS, steering, tour } from "./viewers.js";
 import { Viewport } from "./viewport.js";
 
 const PATH_S = 6;
-const CHART_S = 0.045; // the map is the costliest thing to draw, and need not keep up with the viewport
-const element = (id) => document.getElementById(id);
+const CHART_S = 0.06; // the map is the costliest thing to draw, and need not keep up with the viewport
+const FRESH_S = 2; // a reply is shown for this long, which carries the page over a change of its controls
+const MAX_FRAME_S = 1; // a page that was hidden goes on from where it was
+const FIELDS = ["model", "positions", "halo_deg", "confidence", "tiles"];
 const clock = () => performance.now() / 1000;
-const percent = (share) => `${Math.round(100 * share)}%`;
 
-const controls = element("controls").elements;
+const controls = new Controls(element("controls"));
 const panorama = paintPanorama();
 const viewport = new Viewport(element("viewport"), panorama);
 const map = new SphereMap(element("map"), panorama);
-const bars = Array.from({ length: 25 }, () => element("radii").appendChild(document.createElement("span")));
+const steered = steering(element("viewport"), () => controls.choose("you"));
+const VIEWERS = { tour: () => tour(view), you: () => steered(view), trace: () => (timeS) => trace.viewAt(timeS) };
 
 let view = [0, 5];
+let settings = {}; // those in use
+let trace; // the user's own, once one has been read
+let viewing; // what starts afresh with each viewer
+let tally;
+let latest; // {reply, timeS}
+let problem; // the client's last error, until a reply comes
+let framedS = clock();
 let chartedS = -Infinity;
-let poses; // of the user's trace
-let client, viewer, startS, path; // set by `begin`
-let grid, tally, fetched, reply; // set by `configure`
 
-const steered = steering(element("viewport"), () => controls.viewer.value !== "you" && begin("you"));
-const VIEWERS = { tour: () => tour(view), you: () => steered(view), trace: () => playing(poses) };
-
-function write(id, text) {
-  // Writing the same text again would make a screen reader repeat it.
-  if (element(id).textContent !== text) element(id).textContent = text;
-}
-
-function complain(about, text) {
-  write("problem", text);
-  Object.assign(element("problem"), { hidden: !text }).dataset.about = about;
-}
-
-function onPrediction(latest, timeS) {
-  reply = latest;
-  tally.promise(reply, timeS);
-  if (element("problem").dataset.about === "server") complain("", "");
+function onPrediction(reply, askedS) {
+  latest = { reply, timeS: clock() };
+  problem = undefined;
+  tally.promise(reply, askedS);
 }
 
 /** Starts a new viewing, with no history. */
-function begin(name) {
-  controls.viewer.value = name;
-  viewer = VIEWERS[name]();
-  startS = clock();
-  path = [];
-  client?.close();
-  client = new Tilehalo({
-    columns: 1,
-    rows: 1,
-    fovDeg: FOV_DEG,
-    fields: ["model", "positions", "halo_deg", "confidence", "tiles"],
-    onPrediction,
-    onError: (error) => complain("server", error.message),
-  });
-  configure();
+function begin() {
+  viewing?.client.close();
+  const onError = (error) => (problem = error);
+  const client = new Tilehalo({ ...clientOptions(), fovDeg: FOV_DEG, fields: FIELDS, onPrediction, onError });
+  const fetcher = new Fetcher(client, viewing?.fetcher.next);
+  viewing = { client, fetcher, viewer: VIEWERS[settings.viewer](), currentTime: 0, path: [], places: new Places() };
+  tally = new Tally(clock());
 }
 
-function configure() {
-  const [columns, rows] = controls.grid.value.split("x").map(Number);
-  grid = { columns, rows };
-  tally = new Tally();
-  fetched = new Map(); // a segment's start → its tiles
-  reply = undefined;
-  client.configure({ ...grid, coverage: controls.coverage.valueAsNumber, key: controls.key.value });
+function clientOptions() {
+  return { ...settings.grid, coverage: settings.coverage, key: settings.key };
 }
 
-function showFigures(choice, ended) {
-  const live = choice.source === "server";
-  element("status").dataset.source = ended ? "" : choice.source;
-  write("status", ended ? "The trace has ended" : live ? `Live: ${reply.model}` : "No prediction: using a ring");
-  write("view", `${Math.round(view[0])}°, ${Math.round(view[1])}°`);
-  write("share", percent(controls.coverage.value));
-  write("seconds", `${controls.buffer.value} s`);
-  write("segment", `Tiles for the segment that plays in ${controls.buffer.value} s`);
-  write("right", tally.checked ? percent(tally.right / tally.checked) : "–");
-  write("count", `${tally.right} of ${tally.checked} steps; asked for ${percent(controls.coverage.value)}`);
-  write("fetched", percent(choice.tiles.length / (grid.columns * grid.rows)));
-  write("tiles", `${choice.tiles.length} of ${grid.columns * grid.rows} tiles`);
-  write("confidence", live ? reply.confidence.toFixed(2) : "–");
-  const strange = live && reply.confidence < 0.5;
-  element("confidence").classList.toggle("low", strange);
-  write("verdict", !live ? "No prediction" : strange ? "Strange motion: a wider halo" : "Familiar motion");
-  const radii = live ? reply.halo_deg : [];
-  bars.forEach((bar, step) => (bar.style.height = percent((radii[step] ?? 0) / 180)));
-  write("range", live ? `${Math.round(radii[0])}° at 0.2\u00a0s, ${Math.round(radii.at(-1))}° at 5\u00a0s` : "No prediction");
+/** Does what the controls show. They are read each frame, since a browser restores them with no event. */
+function obey(nowS) {
+  if (controls.viewer === "trace" && !trace) controls.choose("tour");
+  const before = settings;
+  settings = controls.read(nowS);
+  const changed = (...names) => names.some((name) => JSON.stringify(settings[name]) !== JSON.stringify(before[name]));
+  if (changed("key")) problem = undefined;
+  if (changed("viewer")) begin();
+  else if (changed("grid", "coverage", "key")) viewing.client.configure(clientOptions());
+  if (changed("coverage", "fault")) tally = new Tally(nowS);
 }
 
 function frame() {
   requestAnimationFrame(frame);
   const nowS = clock();
-  const currentTime = nowS - startS;
+  obey(nowS);
+  const { client, fetcher, viewer, places } = viewing;
+  const currentTime = (viewing.currentTime += Math.min(nowS - framedS, MAX_FRAME_S));
+  framedS = nowS;
+
   const pose = viewer(currentTime);
-  const head = controls.viewer.value === "trace" ? pose : tremble(pose);
-  const tracked = head && FAULTS[controls.fault.value](head, currentTime);
+  const tracked = pose && FAULTS[settings.fault](pose, currentTime);
   client.update(tracked, { currentTime });
   if (pose) {
     view = pose;
     tally.check(view, nowS);
-    path = [...path.filter(({ timeS }) => nowS - timeS < PATH_S), { timeS: nowS, view: tracked }];
+    places.see(view, currentTime);
+    viewing.path = [...viewing.path.filter(({ timeS }) => nowS - timeS < PATH_S), { timeS: nowS, view: tracked }];
+    fetcher.update(currentTime, settings);
+  } else {
+    viewing.path = [];
   }
+  viewport.draw(view, fetcher.playing);
+  if (nowS - chartedS >= CHART_S) chart(nowS);
+}
 
-  // A segment's tiles are fixed when it enters the buffer, and are seen when it plays.
-  const playingS = Math.floor(currentTime);
-  const nextS = playingS + controls.buffer.valueAsNumber;
-  const choice = client.tiles(nextS);
-  if (!fetched.has(nextS)) fetched.set(nextS, choice.tiles);
-  fetched.delete(playingS - 1);
-
-  viewport.draw(view, grid, fetched.get(playingS));
-  if (nowS - chartedS < CHART_S) return;
+function chart(nowS) {
   chartedS = nowS;
-  const shown = choice.source === "server" ? reply : undefined;
-  map.draw({ view, path: path.map((point) => point.view), reply: shown, grid, choice });
-  showFigures(choice, pose === undefined);
+  const { currentTime, fetcher, path } = viewing;
+  const playing = settings.viewer === "trace" ? trace : undefined;
+  const interlude = playing?.interludeAt(currentTime);
+  const reply = !problem && !interlude && nowS - latest?.timeS < FRESH_S ? latest.reply : undefined;
+  const places = viewing.places.returnedTo;
+  map.draw({ view, path: path.map((point) => point.view), reply, places, segment: fetcher.next });
+  showStatus({ reply, problem, interlude });
+  showFigures({ settings, view, reply, tally, places, segment: fetcher.next });
+  showPlayback(trace, playing ? currentTime : 0);
 }
 
-async function openTrace([file]) {
+function playTrace() {
+  controls.choose("trace");
+  if (settings.viewer === "trace") begin();
+  showFileNote();
+}
+
+async function openTrace(picker) {
+  const [file] = picker.files;
   if (!file) return;
+  showFileNote(`Reading ${file.name}…`);
   try {
-    poses = await readTrace(file);
+    trace = await readTrace(file, controls.key);
+    playTrace();
   } catch (error) {
-    complain("trace", `Cannot replay ${file.name}: ${error.message}.`);
-    return;
-  } finally {
-    controls.trace.value = ""; // so that the same file can be picked again
+    showFileNote(`Cannot play ${file.name}: ${error.message}.`, { bad: true });
   }
-  complain("", "");
-  document.querySelector("[value=trace]").disabled = false;
-  begin("trace");
+  picker.value = ""; // so that the same file can be picked again
 }
 
-element("controls").addEventListener("submit", (event) => event.preventDefault());
-element("controls").addEventListener("change", ({ target }) => {
-  if (target.name === "trace") openTrace(target.files);
-  else if (target.name === "viewer") begin(target.value);
-  else configure();
-});
+element("controls").addEventListener("change", ({ target }) => (target.files ? openTrace(target) : showFileNote()));
+element("controls").addEventListener("click", ({ target }) => target.value === "you" && element("viewport").focus());
+element("again").addEventListener("click", playTrace);
+// A page that the browser kept for its Back button has lost its connection.
+addEventListener("pagehide", () => viewing.client.close());
+addEventListener("pageshow", ({ persisted }) => persisted && begin());
 
-begin(matchMedia("(prefers-reduced-motion: reduce)").matches ? "you" : "tour");
+if (matchMedia("(prefers-reduced-motion: reduce)").matches && controls.viewer === "tour") controls.choose("you");
 frame();

@@ -3,7 +3,6 @@
 export const WIDTH = 2880;
 export const HEIGHT = 1440;
 const DEGREE = WIDTH / 360;
-const BLOCK = 5 * DEGREE; // a low-quality tile is drawn in blocks this wide
 
 // Whole numbers of waves, so that a ridge meets itself at ±180°.
 const RIDGES = [
@@ -72,18 +71,12 @@ function paintLand(pen) {
   }
 }
 
-/** The picture, and its pixels in the two qualities. */
+/** The picture, and its pixels. */
 export function paintPanorama() {
   const picture = Object.assign(document.createElement("canvas"), { width: WIDTH, height: HEIGHT });
   const pen = picture.getContext("2d", { willReadFrequently: true });
   pen.setTransform(DEGREE, 0, 0, -DEGREE, WIDTH / 2, HEIGHT / 2); // draw in yaw and pitch
   paintSky(pen);
   paintLand(pen);
-  const high = new Uint32Array(pen.getImageData(0, 0, WIDTH, HEIGHT).data.buffer);
-  const middle = (pixel) => pixel - (pixel % BLOCK) + BLOCK / 2;
-  const low = high.map((_, pixel) => {
-    const green = (high[middle(Math.floor(pixel / WIDTH)) * WIDTH + middle(pixel % WIDTH)] >> 8) & 0xff;
-    return 0xff000000 | (green * 0x010101);
-  });
-  return { picture, high, low };
+  return { picture, pixels: new Uint32Array(pen.getImageData(0, 0, WIDTH, HEIGHT).data.buffer) };
 }

@@ -44,18 +44,10 @@ export function between(a, b, share) {
 
 const BEARINGS = Array.from({ length: 121 }, (_, index) => index * 3 * RADIANS);
 
-export const circle = (view, radiusDeg) => BEARINGS.map((bearing) => away(view, radiusDeg * RADIANS, bearing));
+/** A bearing of 0 is to the right, and one of 90 is up. */
+export const pointOn = (view, radiusDeg, bearingDeg) => away(view, radiusDeg * RADIANS, bearingDeg * RADIANS);
 
-/** The outline of all that lies outside a circle, with yaws that are not wrapped, so that it can be filled. */
-export function outside([yawDeg, pitchDeg], radiusDeg) {
-  const [sin, cos] = [Math.sin(pitchDeg * RADIANS), Math.cos(pitchDeg * RADIANS)];
-  const left = Array.from({ length: 181 }, (_, index) => {
-    const pitch = (index - 90) * RADIANS;
-    const turn = (Math.cos(radiusDeg * RADIANS) - sin * Math.sin(pitch)) / (cos * Math.cos(pitch));
-    return [yawDeg + Math.acos(Math.min(Math.max(turn, -1), 1)) / RADIANS, index - 90];
-  });
-  return [...left, ...left.map(([yaw, pitch]) => [2 * yawDeg + 360 - yaw, pitch]).reverse()];
-}
+export const circle = (view, radiusDeg) => BEARINGS.map((bearing) => away(view, radiusDeg * RADIANS, bearing));
 
 /** The viewport's edge. */
 export function frame(view) {

@@ -10,8 +10,15 @@ export class Tally {
   checked = 0;
   #promises = []; // {dueS, position, radiusDeg} of each step that is still to come
   #last = null;
+  #sinceS;
+
+  /** Halos that were asked for before `sinceS` had other settings, and do not count. */
+  constructor(sinceS) {
+    this.#sinceS = sinceS;
+  }
 
   promise({ positions, halo_deg }, timeS) {
+    if (timeS < this.#sinceS) return;
     positions.forEach((position, step) => {
       this.#promises.push({ dueS: timeS + (step + 1) * STEP_S, position, radiusDeg: halo_deg[step] });
     });

@@ -1,71 +1,72 @@
-// A user's CSV trace as a viewer. The file never leaves the browser; only its poses are streamed.
+// A user's trace file as a viewer. The server reads the file, with the reader of `tilehalo predict`.
 
 import { between } from "./sphere.js";
 
-const MAX_BYTES = 64 * 2 ** 20;
-const MAX_GAP_S = 1;
-const NEEDED = ["time_s", "yaw_deg", "pitch_deg"];
+const MAX_BYTES = 16 * 2 ** 20;
+const BREAK_S = 1.5; // any gap or cut is played as this long, which is enough to break the motion
+const HOLD_S = 0.2; // a stretch's last pose is held, so that a frame shows it
 
-/** Each row's cells. A quoted cell may hold the delimiter, a line break or a doubled quote. */
-function* rows(text, delimiter) {
-  const cells = new RegExp(`(?:"([^"]*(?:""[^"]*)*)"|([^${delimiter}\\r\\n]*))(${delimiter}|\\r\\n?|\\n|$)`, "gy");
-  let row = [];
-  for (const [, quoted, bare, end] of text.matchAll(cells)) {
-    row.push((quoted ?? bare).trim());
-    if (end === delimiter) continue;
-    yield row;
-    row = [];
-  }
+/** Throws an error that says what is wrong with the file. */
+export async function readTrace(file, key) {
+  // The server would hang up on a larger one, and a browser then hides its answer.
+  if (file.size > MAX_BYTES) throw new Error("it is over 16 MiB; save one viewer's rows on their own");
+  const headers = key ? { authorization: `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}` } : {};
+  const response = await fetch("trace", { method: "POST", body: file, headers }).catch(() => {
+    throw new Error("the server cannot be reached");
+  });
+  const { stretches, detail } = await response.json().catch(() => ({}));
+  if (!stretches) throw new Error(detail ?? `the server answered ${response.status}`);
+  return new Trace(file.name, stretches);
 }
 
-/** The file's first trace, as `{timeS, view}` from time 0. Throws an error that says what is wrong with it. */
-export async function readTrace(file) {
-  if (file.size > MAX_BYTES) throw new Error("it is over 64 MiB; save one viewer's rows on their own");
-  const text = await file.text();
-  const header = text.match(/^.*yaw_deg.*$/im) ?? text.match(/.*/); // a title may stand above it
-  const delimiter = ["\t", ";"].find((mark) => header[0].includes(mark)) ?? ",";
-  const table = rows(text.slice(header.index), delimiter);
-  const names = table.next().value.map((name) => name.toLowerCase());
-  const missing = NEEDED.filter((name) => !names.includes(name));
-  if (missing.length) throw new Error(`it must be a UTF-8 CSV file whose header names ${missing.join(", ")}`);
+/** The index of the last item whose time has come. The first one's always has. */
+function lastBegun(items, timeOf, timeS) {
+  let [low, high] = [0, items.length];
+  while (high - low > 1) {
+    const middle = (low + high) >> 1;
+    if (timeOf(items[middle]) <= timeS) low = middle;
+    else high = middle;
+  }
+  return low;
+}
 
-  const poses = [];
-  let number = text.slice(0, header.index).split("\n").length;
-  let owner;
-  for (const row of table) {
-    number += 1;
-    if (!row.some(Boolean)) continue;
-    const cell = (name) => row[names.indexOf(name)];
-    const who = JSON.stringify([cell("video"), cell("viewer")]);
-    owner ??= who;
-    if (who !== owner) continue;
-    if (row.length !== names.length) throw new Error(`row ${number} has ${row.length} cells, not ${names.length}`);
-    const [timeS, yawDeg, pitchDeg] = NEEDED.map((name) => {
-      // Spreadsheets in much of the world write a decimal comma.
-      const value = Number(cell(name).replace(",", ".") || NaN);
-      if (!Number.isFinite(value)) throw new Error(`row ${number}: ${name} is not a number`);
-      return value;
+/** Unbroken stretches of [time, yaw, pitch], played one after another from time 0. */
+class Trace {
+  name;
+  lengthS;
+  #stretches; // {poses, startS, endS}
+
+  constructor(name, stretches) {
+    this.name = name;
+    this.lengthS = -BREAK_S;
+    this.#stretches = stretches.map((poses) => {
+      const startS = this.lengthS + BREAK_S;
+      this.lengthS = startS + poses.at(-1)[0] - poses[0][0] + HOLD_S;
+      return { poses, startS, endS: this.lengthS };
     });
-    if (Math.abs(pitchDeg) > 90) throw new Error(`row ${number}: pitch_deg is outside -90 to 90`);
-    if (timeS < poses.at(-1)?.timeS) break; // another viewing
-    poses.push({ timeS, view: [yawDeg, pitchDeg] });
   }
-  const gapsS = poses.slice(1).map(({ timeS }, index) => timeS - poses[index].timeS);
-  if (!gapsS.some((gapS) => gapS > 0)) throw new Error("it needs poses at two times or more");
-  if (!gapsS.some((gapS) => gapS > 0 && gapS <= MAX_GAP_S)) {
-    throw new Error("its poses are all over 1 s apart; time_s must be in seconds, not milliseconds");
-  }
-  return poses.map(({ timeS, view }) => ({ timeS: timeS - poses[0].timeS, view }));
-}
 
-/** Plays the poses in real time. Gives null in a gap, as a lost tracker does, and undefined after the end. */
-export function playing(poses) {
-  let next = 1;
-  return (timeS) => {
-    while (poses[next]?.timeS <= timeS) next += 1;
-    const [before, after] = [poses[next - 1], poses[next]];
-    if (!after) return undefined;
-    const gapS = after.timeS - before.timeS;
-    return gapS > MAX_GAP_S ? null : between(before.view, after.view, (timeS - before.timeS) / gapS);
-  };
+  /** Null between stretches and after the end, as from a lost tracker. */
+  viewAt(timeS) {
+    const { poses, startS, endS } = this.#stretches[this.#indexAt(timeS)];
+    if (timeS > endS) return null;
+    const ownS = poses[0][0] + timeS - startS;
+    const index = lastBegun(poses, ([poseS]) => poseS, ownS);
+    const [[fromS, ...from], [toS, ...to]] = [poses[index], poses[index + 1] ?? poses[index]];
+    return between(from, to, toS > fromS ? (ownS - fromS) / (toS - fromS) : 0);
+  }
+
+  /** Why there is no view at this time, if there is none. */
+  interludeAt(timeS) {
+    const index = this.#indexAt(timeS);
+    const [{ poses, endS }, next] = this.#stretches.slice(index, index + 2);
+    if (timeS <= endS) return undefined;
+    if (!next) return "The trace has ended";
+    const gapS = Math.round(next.poses[0][0] - poses.at(-1)[0]);
+    return gapS > 0 ? `Skipping a gap of ${gapS} s in the trace` : "The trace pauses or steps back";
+  }
+
+  #indexAt(timeS) {
+    return lastBegun(this.#stretches, ({ startS }) => startS, timeS);
+  }
 }

@@ -1,14 +1,14 @@
 // Who turns the head, and what a faulty tracker makes of it. A viewer is a function from seconds to a view.
 
-import { FOV_DEG, between, upright } from "./sphere.js";
+import { FOV_DEG, between, distanceDeg, upright } from "./sphere.js";
 
-const TREMOR_DEG = 0.4;
 const KEY_DEG_PER_S = 60;
 const KEY_TAP_DEG = 3;
+const TAKES_ARROWS = "select, input:not([type=file])";
 const KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
-// Each turn's yaw, its pitch at the end, and the seconds of rest after it.
+// Where each turn ends, and the seconds of rest after it. Like a person, the tour has favourite places.
 const TOUR = [
-  [-45, 10, 1.5], [12, -4, 1], [60, 8, 2.5], [-8, 2, 5], [35, 14, 0.5], [110, -6, 2], [-25, -14, 3], [10, 3, 4], [-70, 5, 1],
+  [-45, 10, 1.5], [2, 2, 1], [55, 12, 2.5], [48, 4, 2], [-40, 6, 2], [-55, -6, 1], [52, 8, 3], [150, 10, 2], [125, -8, 1], [5, 0, 3],
 ];
 
 const noise = (sizeDeg) => sizeDeg * (2 * Math.random() - 1);
@@ -19,9 +19,9 @@ export function tour(start) {
   let count = 0;
   return (timeS) => {
     if (timeS > turn.startS + turn.lengthS + turn.restS) {
-      const [turnDeg, pitchDeg, restS] = TOUR[count++ % TOUR.length];
-      const to = upright([turn.to[0] + turnDeg, pitchDeg]);
-      turn = { from: turn.to, to, startS: timeS, lengthS: 1.2 + Math.abs(turnDeg) / 45, restS };
+      const [yawDeg, pitchDeg, restS] = TOUR[count++ % TOUR.length];
+      const to = [yawDeg, pitchDeg];
+      turn = { from: turn.to, to, startS: timeS, lengthS: 1.2 + distanceDeg(turn.to, to) / 45, restS };
     }
     const share = Math.min(Math.max((timeS - turn.startS) / turn.lengthS, 0), 1);
     const [yaw, pitch] = between(turn.from, turn.to, share * share * (3 - 2 * share));
@@ -29,7 +29,7 @@ export function tour(start) {
   };
 }
 
-/** Listens to drags and arrow keys on the canvas, and returns a maker of viewers that follow them. */
+/** Listens to drags on the canvas and to the arrow keys, and returns a maker of viewers that follow them. */
 export function steering(canvas, onSteer) {
   const held = new Set();
   let owed = [0, 0]; // degrees of turn that no frame has shown yet
@@ -47,15 +47,15 @@ export function steering(canvas, onSteer) {
     pointer = event;
   });
   canvas.addEventListener("lostpointercapture", () => (pointer = null));
-  canvas.addEventListener("keydown", (event) => {
-    if (!KEYS[event.key] || event.altKey || event.metaKey) return;
+  addEventListener("keydown", (event) => {
+    if (!KEYS[event.key] || event.altKey || event.metaKey || event.target.matches(TAKES_ARROWS)) return;
     event.preventDefault();
     onSteer();
     if (!event.repeat) turn(KEYS[event.key], KEY_TAP_DEG);
     held.add(event.key);
   });
-  canvas.addEventListener("keyup", (event) => held.delete(event.key));
-  canvas.addEventListener("blur", () => held.clear());
+  addEventListener("keyup", (event) => held.delete(event.key));
+  addEventListener("blur", () => held.clear());
 
   return (view) => {
     let lastS = 0;
@@ -63,17 +63,12 @@ export function steering(canvas, onSteer) {
       const passedS = timeS - lastS;
       lastS = timeS;
       for (const key of held) turn(KEYS[key], KEY_DEG_PER_S * passedS);
-      // Eased, since a hand starts and stops more sharply than a head.
-      const share = 1 - Math.exp(-passedS / 0.12);
-      view = upright([view[0] + share * owed[0], view[1] + share * owed[1]]);
-      turn(owed, -share);
+      view = upright([view[0] + owed[0], view[1] + owed[1]]);
+      owed = [0, 0];
       return view;
     };
   };
 }
-
-/** No head moves as smoothly as a formula or a mouse, and the model would rightly call such motion strange. */
-export const tremble = ([yaw, pitch]) => upright([yaw + noise(TREMOR_DEG), pitch + noise(TREMOR_DEG)]);
 
 export const FAULTS = {
   none: (view) => view,

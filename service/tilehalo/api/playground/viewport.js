@@ -1,7 +1,14 @@
-// What the viewer sees: the panorama in perspective, with the tiles that were not fetched in low quality.
+// What the viewer sees: the panorama in perspective, with each tile in the quality that was fetched.
 
+import { BEST } from "./fetcher.js";
 import { HEIGHT, WIDTH } from "./panorama.js";
 import { SCREEN, cast } from "./sphere.js";
+
+/** Each quality is drawn in blocks of this many of the panorama's pixels, and the lowest in grey. */
+const BLOCKS = [32, 16, 4, 1];
+const UNTILED = { grid: { columns: 1, rows: 1 }, quality: [BEST] };
+
+const grey = (colour) => 0xff000000 | (((colour >> 8) & 0xff) * 0x010101);
 
 export class Viewport {
   #pen;
@@ -18,24 +25,23 @@ export class Viewport {
     this.#rays = new Uint16Array(2 * canvas.width * canvas.height);
   }
 
-  /** `fetched` lists the tiles in high quality; without it, all are. */
-  draw([yawDeg, pitchDeg], { columns, rows }, fetched) {
+  draw([yawDeg, pitchDeg], { grid: { columns, rows }, quality } = UNTILED) {
     const shift = Math.round((yawDeg / 360 + 1) * WIDTH);
     this.#tilt(Math.round(pitchDeg * 10) / 10);
-    const scene = `${shift} ${this.#pitchDeg} ${fetched}`;
+    const scene = `${shift} ${this.#pitchDeg} ${quality}`;
     if (scene === this.#drawn) return;
     this.#drawn = scene;
 
-    const { high, low } = this.#panorama;
-    const sources = Array(columns * rows).fill(fetched ? low : high);
-    for (const tile of fetched ?? []) sources[tile] = high;
+    const source = this.#panorama.pixels;
     const pixels = new Uint32Array(this.#image.data.buffer);
     const rays = this.#rays;
     for (let pixel = 0; pixel < pixels.length; pixel++) {
       const x = (rays[2 * pixel] + shift) % WIDTH;
       const y = rays[2 * pixel + 1];
       const tile = Math.floor((y * rows) / HEIGHT) * columns + Math.floor((x * columns) / WIDTH);
-      pixels[pixel] = sources[tile][y * WIDTH + x];
+      const corner = -BLOCKS[quality[tile]]; // as a mask, it rounds down to the block
+      const colour = source[(y & corner) * WIDTH + (x & corner)];
+      pixels[pixel] = quality[tile] ? colour : grey(colour);
     }
     this.#pen.putImageData(this.#image, 0, 0);
   }
