@@ -22,7 +22,7 @@ from tilehalo.store.audiences import Audiences
 from tilehalo.store.blocks import AFTER, BEFORE, BLOCK, MEMBERS, WIDTH, Block, Looks, join, to_looks, window
 from tilehalo.store.junk import Motion, is_viewer, judge
 from tilehalo.store.playback import POSE_BYTES, Count, Gathered, Pending, Stretch, Viewing, on_video_clock
-from tilehalo.traces.grid import _resample
+from tilehalo.traces.grid import on_grid
 from tilehalo.traces.rows import Rows
 
 REVIEW_TICKS = 25
@@ -130,7 +130,7 @@ class Learner:
             self._last_poses[stretch] = bytes(poses[-POSE_BYTES:])
         viewings = [stretch.viewing for stretch in gathered]
         rows, edges = Rows((), *on_video_clock(gathered)).stretches()
-        runs = list(_resample(rows, edges))
+        runs = list(on_grid(rows, edges))
         looks, at = to_looks(np.concatenate([run.angles_deg for run in runs])).T.tobytes(), 0
         for owner, (start, angles_deg) in zip(rows.viewing[edges[:-1]].tolist(), runs, strict=True):
             if size := 3 * len(angles_deg):

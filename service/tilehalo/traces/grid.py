@@ -39,7 +39,7 @@ def to_traces(source: str, parts: Iterable[Rows]) -> list[Trace]:
         continued = {viewing: tails.pop(viewing) for viewing in part.viewings if viewing in tails}
         rows, edges = (Rows.join([_as_rows(continued), part]) if continued else part).stretches()
         numbers = rows.viewing[edges[:-1]]
-        for number, piece in zip(numbers.tolist(), _resample(rows, edges), strict=True):
+        for number, piece in zip(numbers.tolist(), on_grid(rows, edges), strict=True):
             viewing = rows.viewings[number]
             own = pieces.setdefault(viewing, [])
             own.append(piece if continued.pop(viewing, None) is None else own.pop().continued(piece))
@@ -61,8 +61,8 @@ def _as_rows(tails: dict[Viewing, Floats]) -> Rows:
     return Rows(list(tails), viewing, poses[:, 0], poses[:, 1:])
 
 
-def _resample(rows: Rows, edges: Ints) -> Iterator[Piece]:
-    """Whole stretches go through together, in blocks that keep the temporary arrays small."""
+def on_grid(rows: Rows, edges: Ints) -> Iterator[Piece]:
+    """A piece for each of `Rows.stretches`. They go through together, in blocks that keep temporary arrays small."""
     cuts = np.unique(np.searchsorted(edges, np.append(np.arange(0, edges[-1], BLOCK_ROWS), edges[-1])))
     for a, b in pairwise(cuts):
         yield from _resample_block(rows.take(slice(edges[a], edges[b])), edges[a : b + 1] - edges[a])
