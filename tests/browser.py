@@ -11,10 +11,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import pytest
+from packaging.version import Version
 from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 from tests.server import serve
@@ -27,6 +29,8 @@ FLAGS = [
     "--no-first-run",
 ]
 PATIENCE_MS = 60_000
+LOST_SOCKET = re.compile("(Firefox can.t establish a connection|The connection) to .*ws://")
+"""Firefox reports these as it does a script's errors."""
 
 expect.set_options(timeout=PATIENCE_MS)
 
@@ -55,7 +59,9 @@ def chromium(*, webgl: bool = False) -> Iterator[Browser]:
 
 @contextmanager
 def firefox(**preferences: Any) -> Iterator[Browser]:
-    """The system's own, over WebDriver BiDi. Playwright after 1.63 sends commands that Firefox 153 ESR lacks."""
+    """The system's own, over WebDriver BiDi."""
+    if Version(version("playwright")) >= Version("1.64"):
+        pytest.skip("needs Playwright 1.63; 1.66 sends a command that Firefox 153 ESR lacks")
     options = {"channel": "moz-firefox", "executable_path": program("firefox-esr"), "firefox_user_prefs": preferences}
     with sync_playwright() as playwright, playwright.firefox.launch(**options) as browser:
         yield browser
@@ -72,7 +78,8 @@ def tab(browser: Browser, **options: Any) -> Iterator[Page]:
         try:
             yield page
         finally:
-            assert not errors, errors[0]
+            thrown = [error for error in errors if not LOST_SOCKET.match(error)]
+            assert not thrown, thrown[0]
 
 
 @contextmanager

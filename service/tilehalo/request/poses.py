@@ -6,12 +6,12 @@ request whose clock repeats a time or steps back is worked on alone.
 
 import math
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import accumulate
 from operator import iadd
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -64,9 +64,6 @@ class Poses:
     _doubts: Sequence[int] = ()
     _mended: dict[int, Clock] = field(default_factory=dict)
 
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.angles_deg, self.times_s, self.counts, self.ends))
-
     def clock(self, row: int) -> Clock:
         """A stream's clock after this row, to pass with its next message."""
         if row in self._mended:
@@ -85,9 +82,6 @@ class InvalidRows(Exception):
 
     def __init__(self, errors: dict[int, RequestError]) -> None:
         self.errors = errors
-
-
-Refusals = InvalidRows
 
 
 def read_poses(requests: Sequence[PredictRequest], clocks: Sequence[Clock | None], notation: Format) -> Poses:
@@ -118,10 +112,6 @@ def read_poses(requests: Sequence[PredictRequest], clocks: Sequence[Clock | None
     if errors:
         raise InvalidRows(errors)
     return Poses(angles_deg, times_s, counts, ends, clocks, doubts, mended)
-
-
-def advance(clock: Clock | None, times_s: Floats) -> Clock:
-    return NO_CLOCK._replace(last_s=times_s.item(-1), standing_deg=np.zeros((1, 2)))
 
 
 def gaps(times_s: Floats, counts: Ints, ends: Ints) -> tuple[Floats, Ints]:

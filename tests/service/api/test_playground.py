@@ -64,7 +64,7 @@ def url():
         yield f"{server.url}/"
 
 
-@pytest.fixture(scope="module", params=["chromium", pytest.param("firefox", marks=pytest.mark.firefox)])
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
 def browser(request):
     with chromium() if request.param == "chromium" else firefox(**{"ui.prefersReducedMotion": 1}) as started:
         yield started

@@ -248,6 +248,6 @@ def _read_columns(sheet: Sheet, names: Mapping[int, str]) -> tuple[Floats, Locat
         )
         done += len(cells[0])
     numbers.finish()
-    table = np.concatenate(parts)
-    refuse(~np.isfinite(table).all(axis=1), locate, lambda _: "a number is too large; correct or delete the row")
+    table: Floats = np.concatenate(parts)
+    refuse(np.isinf(abs(table).max(axis=1)), locate, lambda _: "a number is too large; correct or delete the row")
     return table, locate

@@ -59,8 +59,8 @@ function showPrediction(reply) {
 function showSegment({ quality, share }) {
   const mbits = quality.reduce((sum, own) => sum + LADDER_MBITS[own], 0) / quality.length;
   const best = quality.filter((own) => own === BEST).length;
-  write("fetched", `${mbits.toFixed(1)} Mbit/s`);
-  write("tiles", `${best} of ${quality.length} tiles in top quality; all would take ${LADDER_MBITS[BEST]}`);
+  write("fetched", mbits.toFixed(1));
+  write("tiles", `${best} of ${quality.length} tiles in top quality`);
   write("numbers", share ? `Planned quality, 1 to ${BEST + 1}` : "The halo's tiles; chance in view, %");
 }
 

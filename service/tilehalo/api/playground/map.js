@@ -37,6 +37,7 @@ export class SphereMap {
 
   /** `path` is what the tracker reported; `reply` is missing while the client falls back. */
   draw({ view, path, reply, places, segment }) {
+    if (this.#pen.canvas.clientWidth < LABELLED_PX) return; // such as in a frame that is hidden
     this.#fit();
     this.#pen.globalAlpha = 1;
     this.#pen.drawImage(this.#backdrop, 0, 0, this.#width, this.#width / 2);
