@@ -89,7 +89,8 @@ def test_running_out_of_memory_gets_one_plain_line(train, monkeypatch, library):
         (["evaluate", "nowhere", "traces.parquet"], "cannot read manifest.json"),
         (["publish", ".", "--models", "store"], "cannot read manifest.json"),
         (["publish", "bundle", "--models", "store", "--audience", "."], "add --gate"),
-        (["publish", "shipped", "--models", "store", "--gate", "traces.parquet", "--audience", "none"], "none"),
+        (["publish", "shipped", "--models", "store", "--gate", "traces.parquet", "--audience", "none"], "none does not"),
+        (["retrain", "traces.parquet", "--models", "store", "--audience", "none"], "none does not exist"),
     ],
 )
 def test_a_mistake_gets_one_plain_line(train, arguments, cause):

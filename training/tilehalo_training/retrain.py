@@ -10,6 +10,7 @@ import numpy as np
 
 from tilehalo.errors import TraceError
 from tilehalo.geometry.sphere import Floats
+from tilehalo.store.audiences import Audiences
 from tilehalo.store.blocks import viewer_hash
 from tilehalo.store.bundle import FORMAT_VERSION, SHIPPED, Bundle
 from tilehalo.store.junk import without_junk
@@ -51,6 +52,8 @@ def is_held_out(viewer: str) -> bool:
 def retrain(traces: Sequence[Trace], store: ModelStore, audience: Path | None, dry_run: bool, say: Say) -> str | None:
     """Gives the new version, if there is one."""
     current = bundle_of(store, store.pointer().version)
+    if audience:
+        Audiences(audience)  # refuses a wrong folder before the slow part
     learning, held_out = _divide(traces, say)
     held_out = _unseen(held_out, [current], say)
     try:
