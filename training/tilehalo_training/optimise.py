@@ -14,6 +14,7 @@ from rich.progress import Progress
 
 from tilehalo.errors import TilehaloError
 from tilehalo.files import replacing
+from tilehalo.geometry.sphere import Floats
 from tilehalo_training.data.windows import Batch, Windows
 from tilehalo_training.model.thesis import ThesisNetwork
 from tilehalo_training.presets import Preset
@@ -78,6 +79,22 @@ def _cycle(network: keras.Layer, optimiser: keras.Optimizer) -> list[Descent]:
     return [rated] + [_descent(partial(network.loss, rate_weight=0), rest, optimiser)] * (every - 1)
 
 
+def _save(checkpoint: Path, run: Run, best: list[Floats], state: list[keras.Variable]) -> None:
+    """`state` is what only an unfinished run needs, and three quarters of the file."""
+    arrays = {f"best_{i}": w for i, w in enumerate(best)} | {f"state_{i}": v for i, v in enumerate(state)}
+    with replacing(checkpoint) as draft, draft.open("wb") as file:
+        np.savez(file, allow_pickle=False, run=json.dumps(asdict(run)), **arrays)
+
+
+def _load(checkpoint: Path, state: list[keras.Variable]) -> tuple[Run, list[Floats]]:
+    """Restore `state`, where it was saved, and give the run so far with its best weights."""
+    with np.load(checkpoint) as saved:
+        if "state_0" in saved:
+            for i, variable in enumerate(state):
+                variable.assign(saved[f"state_{i}"])
+        return Run(**json.loads(saved["run"].item())), [saved[name] for name in saved if name.startswith("best_")]
+
+
 def optimise(
     network: keras.Layer, preset: Preset, fit: Windows, validation: Windows, seed: int, checkpoint: Path
 ) -> Run:
@@ -97,18 +114,14 @@ def optimise(
     count = min(VALIDATION_BATCHES, -(-len(validation) // preset.batch_size))
     held_out = [tensors(validation.draw(rng, preset.batch_size, watched, augment=False)) for _ in range(count)]
 
-    run, best = Run(), network.get_weights()
-    state = [*network.weights, *optimiser.variables]
-    if checkpoint.exists():
-        with np.load(checkpoint) as saved:
-            run = Run(**json.loads(saved["run"].item()))
-            best = [saved[f"best_{i}"] for i in range(len(best))]
-            for i, variable in enumerate(state):
-                variable.assign(saved[f"state_{i}"])
+    def unfinished(run: Run) -> bool:
+        return run.step < steps and run.step - run.best_step < preset.patience * between
 
+    state = [*network.weights, *optimiser.variables]
+    run, best = _load(checkpoint, state) if checkpoint.exists() else (Run(), network.get_weights())
     with Progress(console=Console(stderr=True)) as progress:
         bar = progress.add_task(f"Fitting {preset.name}", total=steps, completed=run.step)
-        while run.step < steps and run.step - run.best_step < preset.patience * between:
+        while unfinished(run):
             for step in range(run.step, min(run.step + between, steps)):
                 # Each step has a seed of its own, so a resumed run repeats an unbroken one.
                 rng = np.random.default_rng([seed, step])
@@ -122,8 +135,6 @@ def optimise(
                 raise TilehaloError(f"the loss is not finite at step {run.step}; try another --seed")
             if loss < run.best_loss:
                 run.best_loss, run.best_step, best = loss, run.step, network.get_weights()
-            arrays = {f"best_{i}": w for i, w in enumerate(best)} | {f"state_{i}": v for i, v in enumerate(state)}
-            with replacing(checkpoint) as draft, draft.open("wb") as file:
-                np.savez(file, run=json.dumps(asdict(run)), **arrays)
+            _save(checkpoint, run, best, state if unfinished(run) else [])
     network.set_weights(best)
     return run

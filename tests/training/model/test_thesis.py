@@ -9,7 +9,7 @@ from scipy.stats import norm
 from tilehalo.request.schema import MAX_SAMPLES
 from tilehalo.timing import FUTURE
 from tilehalo_training.data.windows import Windows
-from tilehalo_training.model.latents import Densities
+from tilehalo_training.model.latents import Densities, rate
 from tilehalo_training.model.thesis import VARIANCE_DRAWS, ThesisNetwork
 from tilehalo_training.optimise import tensors
 from tilehalo_training.presets import THESIS
@@ -51,7 +51,8 @@ def test_the_rate_is_the_log_ratio_of_posterior_and_marginal(network, batch):
     noise = np.random.default_rng(0).standard_normal(mean.shape, np.float32)
     z, centres = mean + scale * noise, np.concatenate([marginal.shift for marginal in network.marginals])
     expected = (norm.logpdf(z, mean, scale) - norm.logpdf(z, centres)).sum(2)
-    assert network.rate(posterior, noise, Densities.of(network.marginals)).numpy() == pytest.approx(expected, abs=1e-3)
+    rates = rate(posterior, noise, network.marginals, Densities.of(network.marginals))
+    assert rates.numpy() == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_cycle_that_counts_the_rate_once_has_the_same_loss(network, batch):

@@ -30,7 +30,7 @@ def hash_after(tmp_path, monkeypatch):
         for name, text in FILES.items():
             (tmp_path / "sample" / f"{name}.py").write_text(text.replace(old, new))
         code._read.cache_clear()
-        return code.code_hash(("sample.fit", "fit"), without)
+        return code.code_hash.__wrapped__(("sample.fit", "fit"), without)
 
     yield after
     for module in [module for module in sys.modules if module.partition(".")[0] == "sample"]:

@@ -13,9 +13,8 @@ from tilehalo.geometry.sphere import Floats
 from tilehalo.request.schema import MAX_SAMPLES
 from tilehalo.timing import FUTURE, PAST
 from tilehalo_training.data.windows import Batch
-from tilehalo_training.model import latents
 from tilehalo_training.model.encoder import lstm
-from tilehalo_training.model.latents import Densities, Marginal, Posterior
+from tilehalo_training.model.latents import Densities, Marginal, Posterior, rate
 from tilehalo_training.model.losses import great_circle_rad
 from tilehalo_training.presets import Preset
 
@@ -92,9 +91,6 @@ class ThesisNetwork(keras.layers.Layer):  # type: ignore[misc]
         _sensitise(self.encoder.lstm.cell, ENCODER_GAIN)
         _sensitise(self.decoder.cell, DECODER_GAIN)
 
-    def rate(self, posterior: Posterior, noise: tf.Tensor | None, densities: Densities) -> tf.Tensor:
-        return latents.rate(posterior, noise, self.marginals, densities)
-
     def loss(self, batch: Batch, seed: tf.Tensor | None, rate_weight: int = 1) -> tuple[tf.Tensor, tf.Tensor]:
         """Each window's loss, and its mean error in radians. Without a `seed`, the latents are their means."""
         pose_deg, drawn = batch.history_deg[:, -1], seed is not None and self.preset.stochastic
@@ -103,7 +99,7 @@ class ThesisNetwork(keras.layers.Layer):  # type: ignore[misc]
         positions_deg = pose_deg[:, None] + self.decoder(posterior.mean + posterior.scale * noise, pose_deg)
         loss = error_rad = tf.reduce_mean(great_circle_rad(positions_deg, batch.future_deg), 1)
         if drawn and rate_weight:
-            rates = self.rate(posterior, noise, Densities.of(self.marginals))
+            rates = rate(posterior, noise, self.marginals, Densities.of(self.marginals))
             loss += rate_weight * self.preset.beta * tf.reduce_sum(rates, 1)
         return loss, error_rad
 

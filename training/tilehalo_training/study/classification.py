@@ -11,7 +11,7 @@ from scipy.special import entr
 from sklearn.metrics import jaccard_score
 
 from tilehalo.geometry.sphere import Floats, Ints
-from tilehalo.timing import FUTURE
+from tilehalo.timing import FUTURE, PAST
 from tilehalo_training.data.corpus import carve
 from tilehalo_training.data.windows import Batch, Windows
 from tilehalo_training.evaluation.evaluate import settled
@@ -19,16 +19,26 @@ from tilehalo_training.optimise import optimise, tensors
 from tilehalo_training.presets import Preset
 from tilehalo_training.study.cells import CELLS, CellNetwork, true_cells
 from tilehalo_training.study.lab import OTHER, Figures, Lab
-from tilehalo_training.study.regression import KEPT, kept_mean, variants
+from tilehalo_training.study.regression import KEPT, kept_mean
 
 DROPOUT_DRAWS = 8
 BINS = 10
 
 
+def variants(preset: Preset) -> dict[str, Preset]:
+    """The four rows of their tables, by the uncertainty that is modelled."""
+    return {
+        "none": replace(preset, learned_spread=False, dropout=0),
+        "aleatoric": replace(preset, dropout=0),
+        "epistemic": replace(preset, learned_spread=False),
+        "both": preset,
+    }
+
+
 def _fit(lab: Lab, preset: Preset, share: float) -> CellNetwork:
     """The checkpoint stays, so a second run finds the fit finished and only loads its weights."""
     preset, traces = replace(preset, name="cells"), lab.train(share)
-    parts, checkpoint = carve(traces, lab.seed), lab.place(preset, traces).with_suffix(".checkpoint")
+    parts, checkpoint = carve(traces, lab.seed), lab.checkpoint(preset, traces, (__name__, _fit.__name__))
     checkpoint.parent.mkdir(exist_ok=True)
     keras.utils.set_random_seed(lab.seed)
     network = CellNetwork(preset)
@@ -74,7 +84,7 @@ def _figures(network: CellNetwork, batch: Batch, seed: int) -> Figures:
 
 def measure(lab: Lab) -> Figures:
     windows = {on: settled(lab.sets[on]) for on in ("test", OTHER)}
-    batches = {on: tensors(own.cut(own.spaced(lab.size.windows))) for on, own in windows.items()}
+    batches = {on: tensors(own.cut(own.spaced(lab.size.windows), PAST)) for on, own in windows.items()}
     fitted = cache(lambda preset, share: _fit(lab, preset, share))
     history, future = batches["test"].history_deg, batches["test"].future_deg
     still = true_cells(history, tf.repeat(history[:, -1:], FUTURE, 1))

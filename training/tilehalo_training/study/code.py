@@ -3,7 +3,7 @@
 import ast
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -39,7 +39,8 @@ def _defined(statement: ast.stmt) -> list[str]:
 @cache
 def _read(module: str) -> _Module:
     spec = find_spec(module)
-    assert spec and spec.origin
+    if not (spec and spec.origin):
+        raise ModuleNotFoundError(module)
     tree = _WithoutDocstrings().visit(ast.parse(Path(spec.origin).read_bytes()))
     statements = defaultdict(list)
     for statement in tree.body:
@@ -70,7 +71,8 @@ def _is_module(parent: str, name: str) -> bool:
     return bool(spec and spec.submodule_search_locations and find_spec(f"{parent}.{name}"))
 
 
-def code_hash(root: Name, without: Collection[str] = ()) -> str:
+@cache
+def code_hash(root: Name, without: tuple[str, ...] = ()) -> str:
     """Of `root` and every function, class and constant that it leads to, except through the modules `without`.
 
     Comments, docstrings, layout and the other contents of the same files have no part in it.

@@ -9,6 +9,7 @@ from scipy.stats import rankdata
 
 from tilehalo.geometry.sphere import Floats
 from tilehalo.inference.model import CHUNK, Model
+from tilehalo.timing import PAST
 from tilehalo.traces import Trace
 from tilehalo_training.evaluation.evaluate import settled
 from tilehalo_training.study.lab import Figures, Lab
@@ -27,13 +28,12 @@ def encode(lab: Lab, model: Model, traces: Sequence[Trace]) -> Encoding:
     """The same number of evenly spaced windows from each trace, so that a long trace's mean rate is no steadier."""
     windows, count = settled(lab.pick(traces, lab.size.traces)), lab.size.windows_per_trace
     _, first, sizes = np.unique(windows.locate(np.arange(len(windows)))[0], return_index=True, return_counts=True)
-    batch = windows.cut(np.linspace(first, first + sizes - 1, count, axis=1).astype(int).ravel())
-    parts = []
+    batch = windows.cut(np.linspace(first, first + sizes - 1, count, axis=1).astype(int).ravel(), PAST)
+    histories = {"history_deg": batch.history_deg, "length": batch.length[:, None].astype(np.float32)}
+    graphs, parts = model.network.graphs, []
     for start in range(0, len(batch.length), CHUNK):  # the decoder, which is half of the cost, has no part in this
-        rows = slice(start, start + CHUNK)
-        length = batch.length[rows, None].astype(np.float32)
-        mean, scale = model.graphs["encoder"](history_deg=batch.history_deg[rows], length=length)
-        parts.append((mean, *model.graphs["marginal"](mean=mean, scale=scale)))
+        posterior = graphs["encoder"](histories, slice(start, start + CHUNK))
+        parts.append((posterior["mean"], graphs["marginal"](posterior)["rate"]))
     latents, rate = map(np.concatenate, zip(*parts, strict=True))
     return Encoding(latents.reshape(len(first), count, 2, -1), rate.reshape(len(first), count, 2))
 

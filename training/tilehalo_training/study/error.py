@@ -1,4 +1,4 @@
-"""Error by step, and the best of a few latent draws."""
+"""Error by step, and the best of a few sampled paths."""
 
 from dataclasses import replace
 
@@ -6,15 +6,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tilehalo.geometry.sphere import Floats, distance_deg
-from tilehalo.timing import FUTURE
 from tilehalo_training.evaluation.evaluate import ratio
 from tilehalo_training.evaluation.report import AHEAD_S
 from tilehalo_training.evaluation.trial import Trial
+from tilehalo_training.presets import Preset
 from tilehalo_training.study.lab import Figures, Lab
 
 DRAWS = (1, 2, 5)
-THINNING = 7
-"""Draws are made for one window in this many, since each costs as much as a prediction."""
+THINNING = {"folded": 1, "stepwise": 13}
+"""Paths are made for one window in this many. In the thesis's design they cost ten times a prediction."""
 STILL = "holding still"
 
 
@@ -31,10 +31,9 @@ def _summary(error_deg: Floats, still_deg: Floats) -> Figures:
     }
 
 
-def _samples(trial: Trial) -> Figures:
-    rows, most = np.arange(0, len(trial.length), THINNING), max(DRAWS)
-    paths = trial.model.sample(trial.forecast, rows.repeat(most), np.tile(np.arange(most), len(rows)))
-    error = distance_deg(paths.reshape(-1, most, FUTURE, 2), trial.future_deg[rows, None])
+def _samples(trial: Trial, preset: Preset) -> Figures:
+    rows = np.arange(0, len(trial.length), THINNING[preset.design])
+    error = distance_deg(trial.forecast.paths_deg(rows.tolist(), max(DRAWS)), trial.future_deg[rows, None])
     errors = {"mean": trial.error_deg[rows]} | {f"best of {draws}": best_of(error, draws) for draws in DRAWS}
     return {name: _summary(own, trial.still_error_deg[rows]) for name, own in errors.items()}
 
@@ -48,7 +47,7 @@ def measure(lab: Lab) -> Figures:
         # A model can match holding still by predicting badly, or by predicting no move at all. This tells which.
         moved_deg = distance_deg(trial.forecast.positions_deg[:, -1], trial.forecast.pose_deg).mean()
         models[name] = _summary(trial.error_deg, still) | {"predicted_move_deg": moved_deg}
-    samples = {name: _samples(trials[name]) for name in lab.size.compared}
+    samples = {name: _samples(trials[name], preset) for name, preset in lab.size.compared.items()}
     return {"windows": len(still), "models": models, "samples": samples}
 
 
@@ -64,6 +63,6 @@ def draw(figure: Figure, figures: Figures) -> None:
         samples.plot(list(own), [each["error_rad"] for each in own.values()], "o-", label=name)
     error.set(title="Error by step", xlabel="seconds ahead", ylabel="radians")
     relative.set(title="Over holding still's", xlabel="seconds ahead")
-    samples.set(title="Draws of the latents", ylabel="radians")
+    samples.set(title="Sampled paths", ylabel="radians")
     error.legend()
     samples.legend()

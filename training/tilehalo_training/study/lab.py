@@ -18,12 +18,26 @@ from tilehalo_training.evaluation.evaluate import settled
 from tilehalo_training.evaluation.trial import Trial, run_trial
 from tilehalo_training.presets import Preset
 from tilehalo_training.provenance import fingerprints
+from tilehalo_training.study.code import Name, code_hash
 from tilehalo_training.study.sizes import Size
 
 Figures = dict[str, Any]
 """A study's results: nested dictionaries of numbers and arrays."""
 OTHER = "other"
 """The test traces of the second source, on which nothing is trained."""
+
+FIT = ("tilehalo_training.fit", "fit")
+UNUSED = {"folded": ("tilehalo_training.model.thesis",), "stepwise": ("tilehalo_training.model.network",)}
+"""The module that `fit` names but does not run, by a preset's design."""
+AFTER_DESCENT = (
+    "tilehalo.store.bundle",
+    "tilehalo_training.bundles",
+    "tilehalo_training.calibrate",
+    "tilehalo_training.density",
+    "tilehalo_training.export",
+    "tilehalo_training.provenance",
+)
+"""The modules that make a bundle of the weights, and have no part in training them."""
 
 
 def sort_traces(traces: Sequence[Trace]) -> dict[str, list[Trace]]:
@@ -54,20 +68,29 @@ class Lab:
     def train(self, share: float = 1) -> list[Trace]:
         return self.pick(self.sets["train"], round(share * len(self.sets["train"])))
 
-    def place(self, preset: Preset, traces: Sequence[Trace]) -> Path:
+    def place(self, preset: Preset, traces: Sequence[Trace], code: str) -> Path:
         """Named for all that decides a fit, so that studies share what is the same and nothing else."""
-        run = hashlib.sha256(repr((preset, self.seed)).encode() + fingerprints(traces).tobytes())
+        run = hashlib.sha256(repr((preset, self.seed, code)).encode() + fingerprints(traces).tobytes())
         return self.out / "bundles" / f"{preset.name}-{run.hexdigest()[:12]}"
+
+    def bundle(self, preset: Preset, traces: Sequence[Trace]) -> Path:
+        return self.place(preset, traces, code_hash(FIT, UNUSED[preset.design]))
+
+    def checkpoint(self, preset: Preset, traces: Sequence[Trace], fit: Name = FIT) -> Path:
+        """It outlives the bundle, so that a change to the export or the calibration costs no training."""
+        code = code_hash(fit, UNUSED[preset.design] + AFTER_DESCENT)
+        return self.place(preset, traces, code).with_suffix(".checkpoint")
 
     def model(self, preset: Preset, traces: Sequence[Trace] | None = None) -> Model:
         """Fitted on `traces`, or on the `train` split, unless its bundle is already there."""
         traces = self.train() if traces is None else traces
-        path = self.place(preset, traces)
+        path = self.bundle(preset, traces)
         if path not in self._models:
             if not path.exists():
                 from tilehalo_training.fit import fit  # TensorFlow, which a finished study has no need of
 
-                fit(traces, path, preset, self.seed)
+                path.parent.mkdir(exist_ok=True)
+                fit(traces, path, preset, self.seed, checkpoint=self.checkpoint(preset, traces))
             self._models[path] = Model.load(Bundle.read(path))
         return self._models[path]
 

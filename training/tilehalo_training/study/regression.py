@@ -9,21 +9,10 @@ from tilehalo.geometry.sphere import Floats
 from tilehalo.timing import FUTURE
 from tilehalo_training.evaluation.evaluate import spearman
 from tilehalo_training.evaluation.trial import Trial
-from tilehalo_training.presets import Preset
 from tilehalo_training.study.lab import OTHER, Figures, Lab
 
 KEPT = np.linspace(0.1, 1, 10)
 PROMISED = np.linspace(0.05, 0.95, 19)
-
-
-def variants(preset: Preset) -> dict[str, Preset]:
-    """The four rows of their tables, by the uncertainty that is modelled."""
-    return {
-        "none": replace(preset, learned_spread=False, dropout=0),
-        "aleatoric": replace(preset, dropout=0),
-        "epistemic": replace(preset, learned_spread=False),
-        "both": preset,
-    }
 
 
 def kept_mean(loss: Floats, uncertainty: Floats) -> Floats:
@@ -42,7 +31,11 @@ def gaussian_coverage(error_deg: Floats, variance: Floats) -> Floats:
 
 def _aleatoric(trial: Trial) -> Floats:
     """As the network gives it. The calibration's scale would hide what the loss alone has learnt."""
-    return np.asarray(trial.forecast.aleatoric / trial.model.calibrator.variance_scale)
+    return np.asarray(trial.forecast.values["aleatoric"])
+
+
+def _total(trial: Trial) -> Floats:
+    return _aleatoric(trial) + trial.forecast.epistemic()
 
 
 def _errors(trial: Trial) -> Figures:
@@ -52,7 +45,7 @@ def _errors(trial: Trial) -> Figures:
 def _quality(trial: Trial, variance: Floats) -> Figures:
     error = trial.error_deg
     coverage = gaussian_coverage(error, variance)
-    return {
+    return _errors(trial) | {
         "spearman_by_step": np.mean([spearman(variance[:, step], error[:, step]) for step in range(FUTURE)]),
         "calibration_error": abs(coverage - PROMISED).mean(),
         "coverage": coverage,
@@ -61,19 +54,26 @@ def _quality(trial: Trial, variance: Floats) -> Figures:
 
 
 def measure(lab: Lab) -> Figures:
-    presets = variants(lab.size.short) | lab.size.compared
-    models = {}
-    for name, preset in presets.items():
+    # The ensemble does not move the position, so one fit gives a row with its variance and a row without.
+    short = lab.size.short
+    plain, whole = lab.trial(replace(short, learned_spread=False)), lab.trial(short)
+    totalled = {"both": short, "attenuated": replace(short, attenuated=True)} | lab.size.compared
+    models = {
+        "none": _errors(plain),
+        "aleatoric": _quality(whole, _aleatoric(whole)),
+        "epistemic": _quality(plain, plain.forecast.epistemic()),
+    }
+    for name, preset in totalled.items():
         trial = lab.trial(preset)
-        models[name] = _errors(trial)
-        if name != "none":  # without dropout, the epistemic variance is already zero
-            models[name] |= _quality(trial, _aleatoric(trial) * (name != "epistemic") + trial.forecast.epistemic)
+        models[name] = _quality(trial, _total(trial))
     data: Figures = {"test": {}, OTHER: {}}
     for on, rows in data.items():
         for share in lab.size.shares:
-            trial = lab.trial(lab.size.short, on, share)
-            variances = {"aleatoric_deg2": _aleatoric(trial).mean(), "epistemic_deg2": trial.forecast.epistemic.mean()}
-            rows[f"{share:g}"] = _errors(trial) | variances
+            trial = lab.trial(short, on, share)
+            rows[f"{share:g}"] = _errors(trial) | {
+                "aleatoric_deg2": _aleatoric(trial).mean(),
+                "epistemic_deg2": trial.forecast.epistemic().mean(),
+            }
     return {"models": models, "data": data}
 
 

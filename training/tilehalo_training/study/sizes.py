@@ -30,11 +30,15 @@ class Size:
         return {"thesis": self.thesis, "narrow": self.narrow, "served": self.served}
 
 
+_FEW = 200
+"""Windows to calibrate on. The studies read the stand-ins' raw outputs, and calibration would double their cost."""
 FULL = Size(
     served=SERVED,
     thesis=THESIS,
-    short=replace(SERVED, name="short", steps=1_000, checks=5, audience_share=0, calibration_windows=4_000),
-    # The thesis's design spends thousands of steps at holding still's error, where early stopping would end it.
+    # One check, at the end: if validation chose the step, less data would also mean less training.
+    short=replace(
+        SERVED, name="short", steps=600, checks=1, audience_share=0, pointer_share=0, calibration_windows=_FEW
+    ),
     narrow=replace(
         THESIS,
         name="narrow",
@@ -42,12 +46,10 @@ FULL = Size(
         decoder_units=32,
         latent_size=32,
         marginal_components=16,
-        steps=15_000,
-        passes=200,
-        checks=15,
-        patience=15,
+        checks=6,
+        calibration_windows=_FEW,
     ),
-    betas=(1e-4, 1e-2),
+    betas=(1e-2,),
     shares=(0.25, 0.5, 1),
     windows=6_525,
     traces=200,
@@ -55,11 +57,10 @@ FULL = Size(
     synthetic_traces=1_000,
 )
 
-_FOLDED = replace(SMOKE, checks=1, audience_share=0, calibration_windows=200)
+_FOLDED = replace(SMOKE, checks=1, audience_share=0, pointer_share=0, calibration_windows=_FEW)
 _STEPWISE = replace(
     FULL.narrow, encoder_units=8, decoder_units=4, latent_size=4, marginal_components=2, steps=10, checks=1
 )
-_STEPWISE = replace(_STEPWISE, calibration_windows=200)
 SIZES = {
     "full": FULL,
     "smoke": Size(
