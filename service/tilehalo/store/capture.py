@@ -26,8 +26,8 @@ COUNTERS: dict[str, tuple[str, tuple[str, ...]]] = {
     "recording_dropped": ("Poses that could not be recorded.", ()),
     "recordings_deleted": ("Recording files deleted for space.", ()),
     "unrecorded_streams": ("Streams that ended with no steady playback to record or learn.", REASONS),
-    "learned_minutes": ("Viewers' minutes that joined an audience.", ()),
-    "unlearned_minutes": ("Minutes kept out of an audience.", ("junk", "space")),
+    "learned_blocks": ("Times that a viewer joined one minute's audience.", ()),
+    "unlearned_blocks": ("Viewers' minutes that were kept out of an audience.", ("junk", "space")),
     "audience_files_deleted": ("Audience files of one or two viewers deleted for space.", ()),
     "store_write_errors": ("Writes of recordings or audiences that failed.", ("record", "learn")),
 }

@@ -20,8 +20,10 @@ STILL = 2 * DEGREE
 """A viewer who stays within this has not moved."""
 STEP, LEAP = 1 * DEGREE, 30 * DEGREE
 MOST_LEAPS = 0.6
-MOST_REVERSALS = 0.3
-"""Of the steps that follow a step, the share that may turn back. A random walk's is a half."""
+"""The share of all steps that may be leaps."""
+LEAST_COSINE, CHANCE = 0.45, 1.5
+"""A head goes on the way it was going, where a random walk's successive steps have a mean cosine of 0. The allowance
+for chance, which grows with the root of their number, is most of the story in the first seconds."""
 MOST_RIVALS = 256
 """How many traces one is compared with, so that the time does not grow with the square of an audience."""
 
@@ -43,10 +45,9 @@ def judge(looks: Looks) -> Motion:
         return Motion.RANDOM
     moving = squares > STEP**2
     follows = moving[1:] & moving[:-1]
-    pairs = np.count_nonzero(follows)
-    reversals = np.count_nonzero(follows & ((steps[:, 1:] * steps[:, :-1]).sum(0) < 0))
-    # The root allows for chance, which is most of the story in a few seconds of motion.
-    return Motion.RANDOM if reversals > MOST_REVERSALS * pairs + math.sqrt(pairs) + 1 else Motion.REAL
+    cosines = (steps[:, 1:] * steps[:, :-1]).sum(0)[follows] / np.sqrt((squares[1:] * squares[:-1])[follows])
+    pairs = len(cosines)
+    return Motion.RANDOM if cosines.sum() < LEAST_COSINE * pairs - CHANCE * math.sqrt(pairs) - 1 else Motion.REAL
 
 
 def is_viewer(motion: Motion, minute_before: Motion | None) -> bool:

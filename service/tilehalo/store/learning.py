@@ -27,6 +27,8 @@ from tilehalo.traces.rows import Rows
 
 REVIEW_TICKS = 25
 """A row is judged each time that it has doubled, and at least this often."""
+YOUNG_TICKS = 75
+"""Until a member's row is this long it joins again at each review, since a blurred copy takes that long to show."""
 IDLE_S = 30.0
 """A row that gets no looks for this long is let go."""
 MOST_ROWS = 30_000
@@ -110,7 +112,7 @@ class Learner:
                     _, written_bytes, refused = audience_folder.fold(
                         self._directory, self._audiences.on_damaged, self._has_room
                     )
-                    self._count("unlearned_minutes", refused, "space")
+                    self._count("unlearned_blocks", refused, "space")
                     self._journal_bytes, self._unchecked_bytes = 0, self._unchecked_bytes + written_bytes
                     self._trim()
 
@@ -163,20 +165,20 @@ class Learner:
             block = self._audiences.cached(row.key)
             is_member = block is not None and row.viewing.viewer in block.viewers.tolist()
             row.review_at = row.ticks + min(row.ticks, REVIEW_TICKS)
-            if not is_member and not row.sending and _is_crowded(block, row.end - 1):
+            if not is_member and not row.sending and _is_crowded(block, row.end - 1 - REVIEW_TICKS):
                 continue
             if not self._passes(row):
                 if row.sending:
                     pieces.append((row, row.erasing()))
                 row.sending = False
-            elif not (is_member and row.sending):
+            elif not (is_member and row.sending) or row.ticks < YOUNG_TICKS:
                 candidates[row.key].append(row)
         for key, own in candidates.items():
             block = join(self._audiences.cached(key), {row.viewing.viewer: row.looks for row in own})
             members = [] if block is None else block.viewers.tolist()
             for row in own:
-                row.sending = row.viewing.viewer in members
-                if row.sending:
+                was_sending, row.sending = row.sending, row.viewing.viewer in members
+                if was_sending or row.sending:  # readers then drop it as we did
                     pieces.append((row, row.joining()))
         return pieces
 
@@ -194,7 +196,7 @@ class Learner:
         for row in done:
             del self._rows[row.viewing, row.key[1]]
         if junk := sum(row.motion is not None and not is_viewer(row.motion, row.minute_before) for row in done):
-            self._count("unlearned_minutes", junk, "junk")
+            self._count("unlearned_blocks", junk, "junk")
 
     def _write(self, pieces: Pieces) -> None:
         try:
@@ -211,11 +213,11 @@ class Learner:
         joined = {row for row, _ in pieces if row.sending and not row.counted}
         for row in joined:
             row.counted = True
-        self._count("learned_minutes", len(joined))
+        self._count("learned_blocks", len(joined))
 
 
 def _is_crowded(block: Block | None, column: int) -> bool:
-    """Whether a newcomer who has come this far is not worth a look. The first at a live event's edge always are."""
+    """Whether a newcomer is not worth a look. Ask of a few seconds ago, since the members' latest looks are late."""
     if block is None or len(block.viewers) < MEMBERS:
         return False
-    return int(np.count_nonzero(block.looks[:, min(column, BEFORE + BLOCK - 1)].any(0))) >= MEMBERS // 2
+    return int(np.count_nonzero(block.looks[:, min(max(column, BEFORE), BEFORE + BLOCK - 1)].any(0))) >= MEMBERS // 2

@@ -135,6 +135,3 @@ def _forget_in(path: Path, what: Forgotten) -> int:
             with replacing(path) as draft:
                 pq.write_table(file.read().filter(~doomed), draft, compression="zstd", write_page_checksum=True)
     return int(doomed.sum())
-
-
-Recording = Recorder  # the old front imports this name

@@ -1,9 +1,15 @@
+import os
+import shutil
+
 import numpy as np
 import pytest
 
+from tests.server import until
 from tilehalo import Predictor
+from tilehalo.request.schema import Video
 from tilehalo.store import audiences as module
-from tilehalo.store.audiences import MAGIC, AudienceError, Audiences, add_traces, block_path
+from tilehalo.store.audience_files import MAGIC
+from tilehalo.store.audiences import AudienceError, Audiences, add_traces, block_path
 from tilehalo.traces import Trace
 
 STILL = [[0.0, 0.0]] * 31
@@ -11,8 +17,9 @@ STILL = [[0.0, 0.0]] * 31
 
 def crowd(video="film", viewers=range(20), turn_deg=70):
     """Viewers who look ahead for 10 s, then turn."""
-    rng, traces = np.random.default_rng(0), []
+    traces = []
     for viewer in viewers:
+        rng = np.random.default_rng(viewer)
         yaw = np.interp(np.arange(150), [52, 60], [0, turn_deg]) + rng.normal(0, 4)
         angles = np.stack([yaw, np.full(150, rng.normal(0, 3))], -1).astype(np.float32)
         traces.append(Trace("source", video, f"viewer {viewer}", None, 0, angles))
@@ -71,7 +78,7 @@ def test_changes_are_picked_up_and_nobody_is_counted_twice(tmp_path):
         lambda content: content[:-3],
         lambda content: content[:-40] + bytes(20) + content[-20:],
         lambda content: b"x" * len(content),
-        lambda content: MAGIC + b"\2\0" + content[len(MAGIC) + 2 :],
+        lambda content: MAGIC + b"\3\0" + content[len(MAGIC) + 2 :],
     ],
 )
 def test_a_damaged_file_is_reported_once_and_never_overwritten(tmp_path, predictor, damage):
@@ -89,7 +96,7 @@ def test_a_damaged_file_is_reported_once_and_never_overwritten(tmp_path, predict
 
 
 def test_memory_does_not_grow_with_the_catalogue(tmp_path, monkeypatch):
-    monkeypatch.setattr(module, "CACHE_BYTES", 1 << 18)
+    monkeypatch.setattr(module, "CACHE_BYTES", 16 * module.ENTRY_BYTES)
     store, keys = Audiences(tmp_path), [(f"video {i}", 0) for i in range(200)]
     for key in keys:
         store.block(key)
@@ -99,3 +106,40 @@ def test_memory_does_not_grow_with_the_catalogue(tmp_path, monkeypatch):
 def test_a_missing_folder_is_an_error(tmp_path):
     with pytest.raises(AudienceError, match="does not exist"):
         Audiences(tmp_path / "misspelt")
+
+
+def test_a_stuck_read_holds_up_no_other_video_and_no_refresh(tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "PATIENCE_S", 0)
+    add_traces(tmp_path, crowd("hung") + crowd("cached, then hung") + crowd())
+    store = Audiences(tmp_path, serving=True)
+    store.fetch(Video(id="cached, then hung", time_s=0)).result(60)
+    pipes = [block_path(tmp_path, (video, 0)) for video in ("hung", "cached, then hung")]
+    for pipe in pipes:
+        pipe.unlink()
+        os.mkfifo(pipe)
+    (stuck,) = {store.fetch(Video(id="hung", time_s=0)) for _ in range(100)}
+    store.refresh()
+    assert store.block(("hung", 0)) is store.block(("film", 0)) is None
+    store.fetch(Video(id="film", time_s=0)).result(60)
+    assert store.fetch(Video(id="film", time_s=0)) is None
+    assert len(store.block(("film", 0)).viewers) == len(store.block(("cached, then hung", 0)).viewers) == 20
+    assert not stuck.cancel()
+    assert not stuck.done()
+    for pipe in pipes:
+        pipe.write_bytes(b"")
+    stuck.result(60)
+
+
+def test_a_vanished_folder_is_reported_and_stops_no_worker(tmp_path):
+    add_traces(folder := tmp_path / "audience", crowd())
+    old = Audiences(folder)
+    old.block(("film", 0))
+    shutil.move(folder, tmp_path / "away")
+    new = Audiences(folder, serving=True)
+    new.fetch(Video(id="film", time_s=0)).result(60)
+    for store in (old, new):
+        with pytest.raises(AudienceError, match="does not exist"):
+            store.refresh()
+    assert (old.block(("film", 0)) is None, new.block(("film", 0)) is None) == (False, True)
+    shutil.move(tmp_path / "away", folder)
+    until(lambda: new.refresh() or new.block(("film", 0)))
