@@ -1,1 +1,1 @@
-"""A simulated tiled player: how much of the viewport each way of choosing tiles leaves in low quality."""
+"""A simulated tiled player: what each way of guessing the viewport gets out of the same video and network."""

@@ -1,110 +1,111 @@
-"""The simulated player: what it knows when it fetches a segment, and what its viewer then sees."""
+"""The simulated player: when it fetches a segment, what it knows then, what it may spend, and when it stalls."""
 
 import math
-from collections.abc import Sequence
+from collections import deque
 from dataclasses import dataclass
 
-import numpy as np
-
 from tilehalo.errors import TilehaloError
-from tilehalo.geometry.sphere import Floats, to_angles
+from tilehalo.geometry.sphere import Floats
+from tilehalo.replay.networks import Network
 from tilehalo.request.schema import Tiles
-from tilehalo.timing import FUTURE, PAST, STEP_S
+from tilehalo.timing import FUTURE, STEP_S
 from tilehalo.traces import Trace
 
-RAYS = 24
-"""A viewport is sampled at this many pixels a side."""
-VIEWS_AT_ONCE = 1024
+SAFETY = 0.9
+"""The share of the estimated throughput that a segment may use when the buffer is full."""
+RECENT = 3
+"""The downloads behind that estimate."""
+SLACK = 1e-9
 
 
 @dataclass(frozen=True)
 class Player:
-    columns: int
-    rows: int
-    fov_deg: tuple[float, float]
-    segment_s: float
+    tiles: Tiles
+    """The grid, the viewport and a segment's length."""
     buffer_s: float
     delay_s: float
-    low_mbps: float
-    """The rate of the whole sphere in low quality. Every tile costs the same."""
-    high_mbps: float
 
     def __post_init__(self) -> None:
-        if not 0 <= self.low_mbps < self.high_mbps < math.inf:
-            raise TilehaloError("the high quality must cost more than the low one")
-        if not 0 < self.buffer_s + self.delay_s < (FUTURE - 1) * STEP_S + 1e-9:
+        if not 0 < self.buffer_s + self.delay_s < (FUTURE - 1) * STEP_S + SLACK:
             raise TilehaloError("the buffer and the delay together must be at most 4.8 s")
-        self.request()
-        if not math.isclose(self.segment_steps * STEP_S, self.segment_s):
+        if not math.isclose(self.segment_steps * STEP_S, self.tiles.segment_s):
             raise TilehaloError(f"a segment's length must be a multiple of {STEP_S} s")
 
     @property
     def segment_steps(self) -> int:
-        return round(self.segment_s / STEP_S)
-
-    @property
-    def lead_steps(self) -> int:
-        """From the last pose that a choice can use to the segment's start."""
-        return math.ceil((self.buffer_s + self.delay_s) / STEP_S - 1e-9)
-
-    def request(self) -> Tiles:
-        """The `tiles` option whose first segment is the one being fetched."""
-        grid = {"columns": self.columns, "rows": self.rows, "fov_deg": list(self.fov_deg)}
-        return Tiles.from_python({**grid, "segment_s": self.segment_s, "start_s": round(self.lead_steps * STEP_S, 1)})
-
-    def mbps(self, high_share: float) -> float:
-        return self.low_mbps + high_share * (self.high_mbps - self.low_mbps)
-
-    def high_share(self, mbps: float) -> float:
-        return (mbps - self.low_mbps) / (self.high_mbps - self.low_mbps)
+        return round(self.tiles.segment_s / STEP_S)
 
 
 @dataclass(frozen=True)
-class Fetches:
-    """One row for each segment of each viewing."""
+class Viewing:
+    """A trace, with the video and the link that it is played on. Every strategy gets the same."""
 
-    histories: list[Floats]
-    """The poses known when the tiles are chosen: 1 to 31 each."""
-    videos: list[str]
-    times_s: list[float]
-    """The video's clock at each history's last pose."""
+    trace: Trace
+    first: int
+    """The pose at which its first segment begins."""
     seen: Floats
     """(segments, tiles): the share of the viewport's pixels that each tile fills while the segment plays."""
+    sizes: Floats
+    """(segments of the video, tiles, qualities). They start again if the viewing is longer."""
+    network: Network
+    network_start_s: float
 
 
-def play(traces: Sequence[Trace], player: Player, most: int) -> Fetches:
-    """Cuts viewings into segments on the video's clock, and keeps at most `most`, evenly spaced."""
-    lead, length = player.lead_steps, player.segment_steps
-    moments = [
-        (trace, now)
-        for trace in traces
-        for now in range(-(trace.start + lead) % length, len(trace.angles_deg) - lead - length, length)
-    ]
-    moments = [moments[i] for i in np.linspace(0, len(moments) - 1, min(most, len(moments))).astype(int)]
-    views = np.array([trace.angles_deg[now + lead + 1 :][:length] for trace, now in moments], np.float32)
-    return Fetches(
-        [trace.angles_deg[max(now + 1 - PAST, 0) : now + 1] for trace, now in moments],
-        [trace.video for trace, _ in moments],
-        [(trace.start + now) * STEP_S for trace, now in moments],
-        pixel_shares(views.reshape(-1, length, 2), player),
-    )
+class Playback:
+    """One viewing in progress, at the moment at which it chooses the qualities of its next segment."""
 
+    def __init__(self, viewing: Viewing, player: Player) -> None:
+        self.viewing, self._player = viewing, player
+        self.segment = 0
+        self.buffered_s = 0.0
+        """The video that is fetched and not yet played: how far ahead the next segment begins."""
+        self.stalls = 0
+        self.stalled_s = 0.0
+        self._clock_s = viewing.network_start_s
+        self._seconds_per_byte: deque[float] = deque(maxlen=RECENT)
 
-def pixel_shares(views_deg: Floats, player: Player) -> Floats:
-    """(segments, steps, 2) views → (segments, tiles) shares of a level viewport's pixels, averaged over the steps."""
-    columns, rows = player.columns, player.rows
-    across = (2 * np.arange(RAYS) + 1) / RAYS - 1
-    half_width, half_height = np.tan(np.radians(player.fov_deg) / 2)
-    right, up = (axis.ravel().astype(np.float32) for axis in np.meshgrid(across * half_width, across * half_height))
-    shares = np.empty((len(views_deg), rows * columns), np.float32)
-    at_once = VIEWS_AT_ONCE // views_deg.shape[1]
-    for first in range(0, len(views_deg), at_once):
-        views = views_deg[first : first + at_once, :, None]
-        cos, sin = np.cos(np.radians(views[..., 1])), np.sin(np.radians(views[..., 1]))
-        rays = to_angles(np.stack(np.broadcast_arrays(cos - up * sin, right, sin + up * cos), axis=-1))
-        column = np.floor((views[..., 0] + rays[..., 0] + 180) * (columns / 360)).astype(int) % columns
-        row = ((90 - rays[..., 1]) * (rows / 180)).astype(int).clip(0, rows - 1)
-        cell = (np.arange(len(views))[:, None, None] * rows + row) * columns + column
-        counts = np.bincount(cell.ravel(), minlength=len(views) * rows * columns)
-        shares[first : first + at_once] = counts.reshape(len(views), -1) / cell[0].size
-    return shares
+    @property
+    def ended(self) -> bool:
+        return self.segment == len(self.viewing.seen)
+
+    @property
+    def _start(self) -> int:
+        return self.viewing.first + self.segment * self._player.segment_steps
+
+    @property
+    def now(self) -> int:
+        """The last pose that the choice can use."""
+        return max(self._start - math.ceil((self.buffered_s + self._player.delay_s) / STEP_S - SLACK), 0)
+
+    @property
+    def lead_steps(self) -> int:
+        """From that pose to the segment's start."""
+        return self._start - self.now
+
+    @property
+    def sizes(self) -> Floats:
+        """(tiles, qualities) of the next segment."""
+        number = (self.viewing.trace.start + self._start) // self._player.segment_steps
+        sizes: Floats = self.viewing.sizes[number % len(self.viewing.sizes)]
+        return sizes
+
+    @property
+    def budget_bytes(self) -> float:
+        """What the link should carry in a segment's time, and less while the buffer is short, so that it fills."""
+        if not self._seconds_per_byte:
+            return 0.0
+        throughput = len(self._seconds_per_byte) / sum(self._seconds_per_byte)  # the harmonic mean
+        segment_s, buffer_s = self._player.tiles.segment_s, self._player.buffer_s
+        return SAFETY * throughput * min(segment_s, buffer_s) * self.buffered_s / buffer_s
+
+    def fetch(self, size: float) -> None:
+        """Download the segment while the buffer drains, then wait until the next one is due."""
+        took_s = self.viewing.network.download_s(self._clock_s, size)
+        self._seconds_per_byte.append(took_s / size)
+        if self.segment and took_s > self.buffered_s + SLACK:  # the wait for the first picture is no stall
+            self.stalls += 1
+            self.stalled_s += took_s - self.buffered_s
+        buffered_s = max(self.buffered_s - took_s, 0) + self._player.tiles.segment_s
+        self.buffered_s = min(buffered_s, self._player.buffer_s)
+        self._clock_s += took_s + buffered_s - self.buffered_s
+        self.segment += 1

@@ -5,76 +5,98 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from tilehalo.files import write_atomically
-from tilehalo.replay.compare import AUDIENCE, CIRCLE, LINE, RING, TILEHALO, WHOLE, Comparison
-from tilehalo.replay.player import Player
+from tilehalo.replay.compare import AUDIENCE, NO_MODEL, ORACLE, TILEHALO, WHOLE, Comparison
+from tilehalo.replay.outcome import PLAYED
+from tilehalo.replay.viewings import Setup
 
 STYLES = {
     WHOLE: ("#999999", ":"),
-    CIRCLE: ("#999999", "--"),
-    RING: ("#222222", "-"),
-    LINE: ("#009e73", "-."),
+    NO_MODEL: ("#222222", "-"),
     TILEHALO: ("#0072b2", "-"),
     AUDIENCE: ("#d55e00", "-"),
+    ORACLE: ("#009e73", "--"),
+}
+FORMATS = {
+    "quality": ".3f",
+    "way to oracle": ".1%",
+    "stalls a minute": ".2f",
+    "time stalled": ".2%",
+    "Mbit/s fetched": ".2f",
+    "Mbit/s at equal quality": ".2f",
+    "against no model": "+.1%",
+    "against whole sphere": "+.1%",
 }
 
 
-def _table(*rows: Sequence[str]) -> Iterator[str]:
-    """Markdown, which reads as well in a terminal as in a page."""
+def _figures(one: Comparison, name: str) -> list[float]:
+    """In the order of `FORMATS`."""
+    outcome = one.outcomes[name]
+    return [
+        one.quality(name),
+        one.way(name),
+        60 * outcome.stalls / one.played_s,
+        outcome.stalled_s / (one.played_s + outcome.stalled_s),
+        outcome.mbps[PLAYED],
+        one.mbps(name),
+        one.mbps(name) / one.mbps(NO_MODEL) - 1,
+        one.mbps(name) / one.mbps(WHOLE) - 1,
+    ]
+
+
+def _table(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    """The mean over `comparisons`, in Markdown, which reads as well in a terminal as in a page."""
+    rows = [["strategy", *FORMATS]]
+    for name in STYLES:
+        if all(name in one.outcomes for one in comparisons):
+            means = zip(np.mean([_figures(one, name) for one in comparisons], axis=0), FORMATS.values(), strict=True)
+            rows.append([name, *("" if np.isnan(mean) else format(mean, style) for mean, style in means)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows[0], ["-" * width for width in widths], *rows[1:]:
         yield "| " + " | ".join(map(str.ljust, row, widths)) + " |"
 
 
-def _changes(gains: Sequence[float]) -> list[str]:
-    return ["" if np.isnan(gain) else f"{round(-gain, 3) + 0.0:+.1%}" for gain in gains]
+def setup_lines(setup: Setup) -> Iterator[str]:
+    player, ladder = setup.player, setup.sizes.ladder_mbps(setup.player.tiles.segment_s)
+    mbps = np.mean([network.mbps for network in setup.networks])
+    yield f"A simulated player with a {player.buffer_s:g} s buffer and a {player.delay_s:g} s delay"
+    rates = ", ".join(f"{rate:.1f}" for rate in ladder)
+    yield f"{setup.sizes.columns}x{setup.sizes.rows} tiles, whose whole sphere takes {rates} Mbit/s"
+    yield f"{len(setup.networks)} bandwidth logs, with a mean of {mbps:.1f} Mbit/s"
+    if not ladder[0] < mbps < ladder[-1]:
+        yield "That is outside the qualities' range, so there is little to choose. --budget-mbps scales the logs."
 
 
 def lines(comparisons: Sequence[Comparison]) -> Iterator[str]:
     for one in comparisons:
         part = f"the {one.split} split" if one.split else "all its traces"
         tuned = "the train split" if one.tuned_on_train else "the same traces"
-        yield f"\n{one.source}: {one.segments:,} segments of {part}, tuned on {tuned}, at {one.budget_mbps:.1f} Mbit/s"
-        yield f"The server had an audience for {one.with_audience:,} of them."
-        if one.fell_back:
-            yield f"It failed to answer {one.fell_back:,} requests, which count against it with the fallback ring."
-        yield ""
-        rows = [
-            ["strategy", "low quality", "against ring", "Mbit/s at ring's quality", "against ring", "setting by row"]
-        ]
-        for name, outcome in one.outcomes.items():
-            low, mbps = _changes(one.gains(name))
-            rows.append([name, f"{outcome.low:.2%}", low, f"{outcome.mbps:.1f}", mbps, outcome.setting])
-        yield from _table(*rows)
+        yield f"\n{one.source}: {one.segments:,} segments in {one.viewings:,} viewings of {part}"
+        yield f"The server had an audience of other viewers for {one.with_audience:,} of them."
+        yield f"The no-model spread has a width of {one.width:g}, tuned on {tuned}.\n"
+        yield from _table([one])
     if len(comparisons) > 1:
-        yield f"\nThe mean of the {len(comparisons)} files, against the fixed ring\n"
-        names = [name for name in STYLES if name != RING and all(name in one.outcomes for one in comparisons)]
-        means = ([name, *_changes(np.mean([one.gains(name) for one in comparisons], axis=0))] for name in names)
-        yield from _table(["strategy", "low quality at equal bytes", "bytes at equal quality"], *means)
+        yield f"\nThe mean of the {len(comparisons)} files\n"
+        yield from _table(comparisons)
+    yield "\nQuality is the viewport's mean log Mbit/s. Equal quality is the no-model player's."
 
 
-def plot(comparisons: Sequence[Comparison], player: Player, path: Path) -> None:
-    columns = min(len(comparisons), 2)
+def plot(comparisons: Sequence[Comparison], path: Path) -> None:
+    from matplotlib.figure import Figure  # a second of CPU, which a replay without a plot is spared
+
+    columns = min(len(comparisons), 3)
     rows = -(-len(comparisons) // columns)
-    figure = Figure(figsize=(2 + 4 * columns, 0.8 + 3.2 * rows), layout="constrained")
-    fetched = np.linspace(0, 1, 401)
-    mbps = np.linspace(player.low_mbps, player.high_mbps, len(fetched))
+    figure = Figure(figsize=(3 + 3 * columns, 0.6 + 3.2 * rows), layout="constrained")
     legend = {}
     for place, one in enumerate(comparisons, 1):
         axes = figure.add_subplot(rows, columns, place)
         for name, outcome in one.outcomes.items():
             colour, dashes = STYLES[name]
-            low = np.interp(fetched, outcome.curve.fetched, outcome.curve.low)
-            (legend[name],) = axes.plot(mbps, low, dashes, color=colour)
-        legend["budget"] = axes.axvline(one.budget_mbps, color="#cccccc", zorder=0)
+            curve = outcome.mbps, outcome.quality
+            (legend[name],) = axes.plot(*curve, dashes, color=colour, marker="o", markersize=4, markevery=[PLAYED])
         axes.set_title(one.source, parse_math=False)
-        axes.set(xlim=(player.low_mbps, player.high_mbps), ylim=(0, np.clip(4 * one.outcomes[RING].low, 0.02, 1)))
-        axes.set(xlabel="fetched, Mbit/s", ylabel="viewport in low quality")
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.locator_params("y", nbins=5)
+        axes.set(xlabel="fetched, Mbit/s", ylabel="viewport's mean log Mbit/s")
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(legend.values(), legend.keys(), loc="outside upper center", ncols=2 + columns, frameon=False)
     picture = io.BytesIO()

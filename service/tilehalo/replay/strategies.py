@@ -1,47 +1,64 @@
-"""The ways of choosing tiles. Each scores every tile of every segment, (segments, tiles): higher is sooner fetched."""
+"""The ways of guessing each tile's share of the viewport. One allocator turns every guess into qualities."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tilehalo.client import Client
-from tilehalo.client.ring import tile_centres
-from tilehalo.geometry.sphere import Floats, distance_deg, slerp
-from tilehalo.replay.player import Fetches, Player
+from tilehalo.client.spread import spread
+from tilehalo.geometry.sphere import Floats
+from tilehalo.replay.player import Playback
+from tilehalo.request.schema import MAX_POSES, Tiles
 from tilehalo.timing import STEP_S
 
 
-def nearness(fetches: Fetches, player: Player, lead_s: float = 0.0) -> Floats:
-    """Minus the degrees from the last pose, or from where `lead_s` more of its last step's motion would take it."""
-    before, now = (np.array([poses[-back:][0] for poses in fetches.histories], float) for back in (2, 1))
-    centre = slerp(before, now, np.array(1 + lead_s / STEP_S))
-    return -distance_deg(centre[:, None], tile_centres(player.columns, player.rows))
+def whole_sphere(playing: Sequence[Playback], tiles: Tiles) -> Floats:
+    """Any direction is as likely as any other, so a tile's share is its area."""
+    rows = -np.diff(np.cos(np.linspace(0, np.pi, tiles.rows + 1))) / 2
+    return np.tile(rows.repeat(tiles.columns) / tiles.columns, (len(playing), 1))
 
 
-@dataclass(frozen=True)
-class Answers:
-    probability: Floats
-    """Where the client fell back, 1 in its ring and 0 outside."""
-    fell_back: int
-    with_audience: int
+def no_model(playing: Sequence[Playback], tiles: Tiles, width: float) -> Floats:
+    """The current view, spread as the clients do when the server is away, and `width` times as far."""
+    views_deg = np.array([playback.viewing.trace.angles_deg[playback.now] for playback in playing])
+    ahead_s = np.array([playback.lead_steps for playback in playing]) * STEP_S + tiles.segment_s / 2
+    return spread(views_deg, ahead_s, tiles, width)
 
 
-def ask(client: Client, fetches: Fetches, player: Player, *, audience: bool = False) -> Answers:
-    tiles = player.request().model_dump()
+def oracle(playing: Sequence[Playback]) -> Floats:
+    """What the viewer will really see."""
+    return np.array([playback.viewing.seen[playback.segment] for playback in playing], float)
 
-    def request(history: Floats, video: str, time_s: float) -> dict[str, Any]:
-        named = {"video": {"id": video, "time_s": time_s}} if audience else {}
-        return {"history": history.astype(float).round(2), "tiles": tiles, "fields": ["tiles", "audience"], **named}
 
-    probability = np.zeros(fetches.seen.shape)
-    fell_back = with_audience = 0
-    choices = client.tiles_many(map(request, fetches.histories, fetches.videos, fetches.times_s))
-    for row, choice in zip(probability, choices, strict=True):
-        if choice.probability is None:
-            row[choice.tiles] = 1
-            fell_back += 1
-        else:
-            row[:] = choice.probability
-            with_audience += choice.audience > 0
-    return Answers(probability, fell_back, with_audience)
+@dataclass
+class Server:
+    """The server's shares, from the viewing so far.
+
+    It is asked by POST. A stream would send each pose only once, but a server that learns or records would keep it.
+    """
+
+    client: Client
+    tiles: Tiles
+    name_video: bool
+    with_audience: int = 0
+    """How many answers an audience has informed."""
+
+    def __call__(self, playing: Sequence[Playback]) -> Floats:
+        replies = list(self.client.predict_many(map(self._request, playing)))
+        self.with_audience += sum(reply["audience"] > 0 for reply in replies)
+        return np.array([reply["tiles"][0]["share"] for reply in replies])
+
+    def _request(self, playback: Playback) -> dict[str, Any]:
+        trace, now = playback.viewing.trace, playback.now
+        start_s = round(playback.lead_steps * STEP_S, 1)
+        request = {
+            "history": trace.angles_deg[: now + 1][-MAX_POSES:].astype(float).round(2),
+            "tiles": {**self.tiles.model_dump(), "start_s": start_s, "segments": 1},
+            "fields": ["tiles.share", "audience"],
+            "viewer": trace.viewer,  # which keeps them out of their own audience
+        }
+        if self.name_video:
+            request["video"] = {"id": trace.video, "time_s": (trace.start + now) * STEP_S}
+        return request

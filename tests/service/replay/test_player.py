@@ -1,69 +1,62 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from tilehalo.errors import TilehaloError
-from tilehalo.geometry.tiles import in_view, segments
-from tilehalo.replay.player import Player, pixel_shares, play
+from tilehalo.replay.networks import Network
+from tilehalo.replay.player import SAFETY, Playback, Player, Viewing
+from tilehalo.request.schema import Tiles
 from tilehalo.traces import Trace
 
-PLAYER = Player(12, 6, (100, 90), segment_s=1, buffer_s=2, delay_s=0.2, low_mbps=5, high_mbps=40)
+MBIT = 125_000
 
 
-def shares(view, player=PLAYER):
-    return pixel_shares(np.array([[view]], np.float32), player)[0]
+def start(mbps, segment_s=1.0, buffer_s=2, delay_s=0.2):
+    trace = Trace("set", "video", "viewer", None, 10, np.zeros((200, 2), np.float32))
+    network = Network.of(np.arange(len(mbps), dtype=float), np.array(mbps, float))
+    viewing = Viewing(trace, 0, np.ones((30, 1)), np.arange(3.0).reshape(3, 1, 1), network, 0)
+    return Playback(viewing, Player(Tiles(columns=1, rows=1, segment_s=segment_s), buffer_s, delay_s))
 
 
-def test_pixel_shares_by_hand():
-    quarters = replace(PLAYER, columns=4, rows=2, fov_deg=(90, 90))
-    assert shares([0, 0], quarters).tolist() == [0, 0.25, 0.25, 0, 0, 0.25, 0.25, 0]
-    assert shares([180, 0], quarters).tolist() == [0.25, 0, 0, 0.25, 0.25, 0, 0, 0.25]
-    assert shares([0, -90], quarters).tolist() == [0, 0, 0, 0, 0.25, 0.25, 0.25, 0.25]
-    # The meridian at 0° lies tan(26.57°) = half way from the screen's middle to its left edge.
-    assert shares([26.57, 0], quarters).tolist() == [0, 0.125, 0.375, 0, 0, 0.125, 0.375, 0]
+def test_the_buffer_fills_to_its_limit_and_the_player_knows_only_what_was_played():
+    playback, moments = start([8]), []
+    for _ in range(5):
+        moments.append((round(playback.buffered_s, 6), playback.now, playback.lead_steps, playback.sizes.item()))
+        playback.fetch(4 * MBIT)
+    assert moments == [(0, 0, 0, 2), (1, 0, 5, 0), (1.5, 1, 9, 1), (2, 4, 11, 2), (2, 9, 11, 0)]
+    assert playback.stalls == 0
 
 
-def test_pixels_fall_only_on_tiles_in_view():
-    views = np.random.default_rng(0).uniform([-180, -90], [180, 90], (1500, 2)).astype(np.float32)
-    found = pixel_shares(views[:, None], PLAYER)
-    assert found.sum(axis=1) == pytest.approx(1)
-    assert not found[~in_view(views, 12, 6, (100, 90))].any()
+def test_an_outage_drains_the_buffer_and_stalls():
+    playback = start([8, 8, 0, 0, 0, 8, 8, 8])
+    for _ in range(4):  # done at 0.5, 1, 1.5 and 2 s, and the fifth is due at 2.5 s
+        playback.fetch(4 * MBIT)
+    playback.fetch(4 * MBIT)  # done at 5.5 s, and needed at 4.5
+    assert (playback.stalls, playback.stalled_s, playback.buffered_s) == pytest.approx((1, 1, 1))
+    harmonic_mbps = 3 / (1 / 8 + 1 / 8 + 3 / 4)
+    assert playback.budget_bytes == pytest.approx(SAFETY * harmonic_mbps * MBIT / 2)
 
 
-@pytest.mark.parametrize(("buffer_s", "delay_s", "lead_s"), [(1, 0, 1), (2, 0.2, 2.2), (2, 0.05, 2.2), (4, 0.8, 4.8)])
-def test_a_choice_knows_nothing_newer_than_the_buffer_and_the_delay(buffer_s, delay_s, lead_s):
-    player = replace(PLAYER, columns=36, rows=1, fov_deg=(10, 10), buffer_s=buffer_s, delay_s=delay_s)
-    # In the video's second n, which ends at n + 1, the viewer looks at column n; the pitch tells the time.
-    steps = np.arange(7, 101)
-    angles = np.stack([(steps - 1) // 5 * 10 - 175, steps / 1000], axis=-1).astype(np.float32)
-    fetches = play([Trace("set", "video", "viewer", None, 7, angles)], player, most=1000)
-
-    starts_s = np.arange(np.ceil(1.4 + lead_s), 20)
-    assert fetches.seen.argmax(axis=1).tolist() == starts_s.tolist()
-    assert fetches.seen.max(axis=1) == pytest.approx(1)
-    assert fetches.times_s == pytest.approx(starts_s - lead_s)
-    assert [history[-1, 1] * 200 for history in fetches.histories] == pytest.approx(fetches.times_s)
-    assert len(fetches.histories[0]) <= 5
-    assert len(fetches.histories[-1]) == 31
-    assert segments(1.0, player.request().start_s)[0].start_s == pytest.approx(lead_s)
+def test_the_wait_for_the_first_picture_is_no_stall():
+    playback = start([1])
+    assert playback.budget_bytes == 0
+    playback.fetch(4 * MBIT)
+    assert playback.stalls == 0
+    playback.fetch(4 * MBIT)
+    assert (playback.stalls, playback.stalled_s) == pytest.approx((1, 3))
 
 
-def test_keeps_an_even_sample():
-    trace = Trace("set", "video", "viewer", None, 0, np.zeros((501, 2), np.float32))
-    assert play([trace], PLAYER, most=3).times_s == pytest.approx([0.8, 48.8, 96.8])
+@pytest.mark.parametrize(("segment_s", "buffer_s"), [(0.2, 1), (1, 1), (1, 4), (5, 2)])
+def test_keeping_to_the_budget_never_stalls_on_a_steady_link(segment_s, buffer_s):
+    playback = start([8], segment_s, buffer_s)
+    for _ in range(30):
+        playback.fetch(playback.budget_bytes or 1)
+    assert playback.stalls == 0
+    assert playback.budget_bytes == pytest.approx(SAFETY * 8 * MBIT * min(segment_s, buffer_s), rel=0.01)
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        ({"segment_s": 0.5}, "multiple of 0.2"),
-        ({"buffer_s": 4, "delay_s": 0.9}, "at most 4.8"),
-        ({"delay_s": float("nan")}, "at most 4.8"),
-        ({"high_mbps": 5}, "must cost more"),
-        ({"columns": 65}, "columns"),
-    ],
+    ("options", "cause"), [({"buffer_s": 4, "delay_s": 0.9}, "at most 4.8"), ({"segment_s": 0.5}, "multiple")]
 )
-def test_refuses_an_impossible_player(change, cause):
+def test_impossible_settings_are_refused(options, cause):
     with pytest.raises(TilehaloError, match=cause):
-        replace(PLAYER, **change)
+        start([8], **options)
