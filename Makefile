@@ -3,17 +3,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 
-.PHONY: serve test test-install lint training
+.PHONY: serve test test-slow lint training
 
 serve: .venv/.serving
 	$(BIN)/tilehalo serve $(ARGS)
 
 test: .venv/.developing
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -k "not firefox" $(ARGS)
 
-# The tests that install the product into clean environments, which takes minutes.
-test-install: .venv/.developing
+# The tests that install the product into clean environments, and those that are repeated in Firefox.
+test-slow: .venv/.developing
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "install and not cuda_install" $(ARGS)
+	$(BIN)/pytest tests/service/api/test_playground.py -k firefox
 
 lint: .venv/.developing
 	$(BIN)/ruff check .

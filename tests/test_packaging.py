@@ -1,21 +1,23 @@
 """Installs the project as a user would, with only its declared dependencies, and serves it far from the checkout."""
 
+import json
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import httpx
 import pytest
+from packaging.requirements import Requirement
 
 from tests.server import environment, serve
 from tilehalo import Predictor
 from tilehalo.traces import write_traces
 from tilehalo_training.data.synthetic import NAMES, synthesise
 
-pytestmark = pytest.mark.install
-
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "service/tilehalo"
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 
 
 def run(*command, cwd=None):
@@ -43,6 +45,20 @@ def git_url(programs, folder):
     return f"git+{ROOT.as_uri()}@{run('git', 'rev-parse', 'HEAD', cwd=ROOT)}"
 
 
+@pytest.mark.parametrize("platform", ["linux", "darwin"])
+@pytest.mark.parametrize("machine", ["x86_64", "aarch64", "arm64"])
+def test_the_cuda_extra_never_brings_a_second_build_of_onnx_runtime(platform, machine):
+    wanted = map(Requirement, PROJECT["dependencies"] + PROJECT["optional-dependencies"]["cuda"])
+    system = {"sys_platform": platform, "platform_machine": machine}
+    names = {need.name for need in wanted if not need.marker or need.marker.evaluate(system)}
+    assert len(names & {"onnxruntime", "onnxruntime-gpu"}) == 1
+
+
+def test_the_npm_package_has_the_projects_version():
+    assert json.loads((PACKAGE / "client/package.json").read_text())["version"] == PROJECT["version"]
+
+
+@pytest.mark.install
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_an_install_serves_the_shipped_model_and_the_playground(source, programs, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

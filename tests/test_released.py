@@ -42,7 +42,6 @@ def assert_agrees(got, expected, name=""):
         np.testing.assert_allclose(got, expected, rtol=1e-3, atol=TOLERANCE.get(name, 2e-3), err_msg=name)
 
 
-
 @pytest.mark.parametrize("asked", ASKED, ids=range(len(ASKED)))
 def test_its_store_and_audience_give_its_replies(client, asked):
     assert_agrees(client.post("/predict", json=asked["request"]).json(), asked["reply"])

@@ -35,15 +35,20 @@ async def run(bench: Bench) -> None:
     }
     port = free_port()
     serve = [sys.executable, "-m", "tilehalo", "serve", "--host", LOOPBACK, "--port", str(port), "--workers", "1"]
-    with running(serve, port, env=unpack(bench.folder / "release")) as old, tilehalo() as new:
+    release = bench.folder / "release"
+    with (
+        running(serve, port, env=unpack(release)) as old,
+        tilehalo() as new,
+        tilehalo("--bundle", release / "models/served") as same_model,
+    ):
         for name, workload in workloads.items():
-            unchecked = replace(workload, requests=[])  # its model need not be ours
-            ours, theirs = [], []
-            for _ in range(bench.repeats):
-                ours.append((await bench.saturated(new, workload)).per_s)
-                theirs.append((await bench.saturated(old, unchecked)).per_s)
+            unchecked = replace(workload, requests=[])  # replies are checked against the shipped model only
+            runs = [(new, workload), (old, unchecked), (same_model, unchecked)]
+            rounds = [[(await bench.saturated(*run)).per_s for run in runs] for _ in range(bench.repeats)]
+            ours, theirs, with_theirs = zip(*rounds, strict=True)
             bench.show(f"{name}: requests a second", ours)
             bench.show(f"{name}: 0.1.0's", theirs)
+            bench.show(f"{name}: ours with 0.1.0's bundle, over 0.1.0's", ratios(with_theirs, theirs))
             if name in BARS:
                 bench.bar(f"{name}: ours over 0.1.0's", ratios(ours, theirs), ">=", BARS[name])
             else:

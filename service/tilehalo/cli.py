@@ -86,14 +86,21 @@ def predict(
     audience: Audience = None,
 ) -> None:
     """Print the reply for the end of a trace, with no server."""
+    import numpy as np
     import orjson
 
+    from tilehalo.geometry.sphere import SAME_TIME_S
     from tilehalo.inference.predictor import Predictor
     from tilehalo.request.schema import MAX_POSES
     from tilehalo.store.models import ModelSource
+    from tilehalo.timing import STEP_S
     from tilehalo.traces import read_path
 
     times_s, angles_deg = read_path(trace)
+    if len(times_s) > MAX_POSES:  # one pose for each of the model's steps, so that a request holds more of the viewing
+        steps_back = np.ceil((times_s[-1] - times_s - SAME_TIME_S) / STEP_S)
+        last_of_step = np.diff(steps_back, append=-1) != 0
+        times_s, angles_deg = times_s[last_of_step], angles_deg[last_of_step]
     version, path = ModelSource(models, bundle).current()
     reply = Predictor(path, version=version, audience=audience, device=device).predict(
         angles_deg[-MAX_POSES:].tolist(),

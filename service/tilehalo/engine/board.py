@@ -119,5 +119,5 @@ def _drift(rows: NDArray[Any]) -> Iterator[Metric]:
         counter = CounterMetricFamily(f"tilehalo_{name}", about, labels=["version", "audience", "horizon"])
         for version in shown:
             for (informed, horizon), value in np.ndenumerate(totals[version][:, measure]):
-                counter.add_metric([version, "true" if informed else "false", f"{HORIZONS_S[horizon]}s"], value)
+                counter.add_metric([version, "true" if informed else "false", f"{HORIZONS_S[horizon]}s"], float(value))
         yield counter

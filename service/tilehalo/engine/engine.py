@@ -28,12 +28,12 @@ class Engine:
     def __init__(self, settings: Settings, board: Board, clock: Clock = time.monotonic) -> None:
         self.settings, self.board, self.clock = settings, board, clock
         self._live = Limits(settings.queue_s, patience_s=4 * settings.queue_s, table_s=10, audience_s=0.5)
-        if settings.audience and board.inherited is None:  # a worker that replaces another carries on without it
+        if (folder := settings.audience) and board.inherited is None:  # a replacement worker carries on without it
             if settings.learn:
-                settings.audience.mkdir(parents=True, exist_ok=True)
-            elif not settings.audience.is_dir():
-                raise TilehaloError(f"the audience folder {settings.audience} does not exist")
-        self._audiences = settings.audience and Audiences(settings.audience, self._on_damaged_audience, serving=True)
+                folder.mkdir(parents=True, exist_ok=True)
+            elif not folder.is_dir():
+                raise TilehaloError(f"the audience folder {folder} does not exist")
+        self._audiences = Audiences(folder, self._on_damaged_audience, serving=True) if folder else None
         self._audience_fault: str | None = None
         self._capture = Capture(
             lambda name, amount, *labels: board.add(metrics.CAPTURE[name], *labels, amount=amount),

@@ -27,6 +27,7 @@ class Family:
     """A counter. Its label values are all known here, so none can come from a client."""
 
     width = 1
+    end: int
 
     def __init__(self, name: str, about: str, **labels: Iterable[Label]) -> None:
         self.name, self.about, self.labels = f"tilehalo_{name}", about, list(labels)

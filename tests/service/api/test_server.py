@@ -118,7 +118,10 @@ def mounted():
 
 
 def test_a_mounted_app_records_to_the_end_though_it_is_not_told_of_it(tmp_path):
-    with under_uvicorn(f"{MODULE}:mounted", TILEHALO_RECORD=str(tmp_path)) as process, stream(process, "/halo") as viewer:
+    with (
+        under_uvicorn(f"{MODULE}:mounted", TILEHALO_RECORD=str(tmp_path)) as process,
+        stream(process, "/halo") as viewer,
+    ):
         for step in range(20):
             ask(viewer, {"history": [[step, 0]], "video": {"id": "reef", "time_s": step / 5}})
         process.terminate()

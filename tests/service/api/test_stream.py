@@ -90,7 +90,7 @@ def test_a_message_past_the_limit_closes_the_stream(server):
         assert wire.file.read(4)[2:] == (1009).to_bytes(2)
 
 
-def test_firefoxs_handshake_is_taken_and_a_broken_one_is_not(server):
+def test_a_handshake_that_also_asks_to_keep_alive_is_taken_and_a_broken_one_is_not(server):
     with Wire(server) as wire:
         assert wire.send(UPGRADE).reply()[0] == 101
         wire.send(b"\x81\x82\0\0\0\0{}")
