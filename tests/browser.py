@@ -98,5 +98,6 @@ if __name__ == "__main__":
     with serve() as server, chromium() as browser, tab(browser, viewport={"width": 1280, "height": 600}) as page:
         page.goto(server.url)
         expect(page.locator("#places")).to_contain_text("visits")
-        expect(page.locator("#view")).to_have_text(re.compile(r"^1\d°"))  # in mid-turn, on the way to one of them
+        expect(page.locator("#view")).to_have_text(re.compile(r"^(4[89]|50)°"))  # at rest, in another of them
+        page.wait_for_timeout(1500)
         page.screenshot(path=sys.argv[1], full_page=True)

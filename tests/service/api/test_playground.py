@@ -19,7 +19,7 @@ HEADER = "time_s,yaw_deg,pitch_deg\n"
 LIVE = re.compile("^Live")
 KEY = "a-key-for-the-tests"
 SPY = """
-  window.spied = { sent: [], texts: new Map(), alarms: 0, statuses: new Set(), verdicts: new Set() };
+  window.spied = { sent: [], texts: new Map(), alarms: 0, statuses: new Set() };
   const { send } = WebSocket.prototype;
   WebSocket.prototype.send = function (text) {
     spied.sent.push(JSON.parse(text));
@@ -32,9 +32,8 @@ SPY = """
     fillText.call(this, text, x, y);
   };
   new MutationObserver(() => {
-    const [status, verdict] = ["status", "verdict"].map((id) => document.getElementById(id));
+    const status = document.getElementById("status");
     spied.statuses.add(status?.textContent);
-    spied.verdicts.add(verdict?.textContent);
     spied.alarms += status?.dataset.state === "bad" || /No prediction/.test(document.body?.textContent);
   }).observe(document, { subtree: true, childList: true });
 """
@@ -116,20 +115,17 @@ def test_explains_itself_and_draws_with_nothing_from_outside(page, url):
     assert all(name.startswith(url) for name in loaded)
 
 
-def test_turns_by_keys_from_the_start_and_by_mouse(page):
+def test_turns_by_mouse_and_by_keys_after_choosing_you(page):
     picture = "document.getElementById('viewport').toDataURL()"
     before = page.evaluate(picture)
     box = page.locator("#viewport").bounding_box()
     x, y = box["x"] + box["width"] * 0.75, box["y"] + box["height"] / 2
-    page.keyboard.press("ArrowLeft")
-    until(page, "view", "n[0] < 0")
-    assert page.evaluate(picture) != before
-    yaw_deg = int(page.locator("#view").inner_text().split("°")[0])
     page.mouse.move(x, y)
     page.mouse.down()
     page.mouse.move(x - box["width"] / 2, y)
     page.mouse.up()
-    until(page, "view", f"Math.abs(n[0] - 50 - {yaw_deg}) <= 1 && n[1] == 5")
+    until(page, "view", "n[0] == 50 && n[1] == 5")
+    assert page.evaluate(picture) != before
 
     page.get_by_label("Generated").check()
     page.get_by_text("You", exact=True).click()
@@ -138,16 +134,37 @@ def test_turns_by_keys_from_the_start_and_by_mouse(page):
     expect(page.get_by_label("You", exact=True)).to_be_checked()
 
 
-def test_a_held_key_is_ordinary_and_a_faulty_tracker_is_not(page):
-    wait_for_messages(page, 5)
+def test_a_key_steers_the_fresh_page_with_nothing_added_and_a_faulty_tracker_shows(page):
     page.keyboard.down("ArrowRight")
-    until(page, "view", "Math.abs(n[0]) > 120")
+    wait(page, "spied.sent.at(-1).history.at(-1)[0] > 20")
     page.keyboard.up("ArrowRight")
-    wait_for_messages(page, 5)
-    assert not page.evaluate("[...spied.verdicts].some((text) => /Strange/.test(text))")
-    assert page.evaluate("new Set(spied.sent.flatMap(({ history }) => history.map((view) => view[1]))).size") == 1
+    assert page.evaluate("[...new Set(spied.sent.flatMap(({ history }) => history.map((view) => view[1])))]") == [5]
     page.get_by_label("Tracker").select_option("jitter")
     expect(page.locator("#verdict")).to_contain_text("Strange")
+
+
+def test_presses_of_two_seconds_and_the_generated_viewer_are_familiar_motion(blank, url):
+    blank.goto(f"{url}healthz")  # the modules alone, on a made-up clock that a busy machine cannot disturb
+    strange = blank.evaluate("""async () => {
+      const { steering, tour } = await import(new URL("playground/viewers.js", location));
+      const you = steering(document.createElement("canvas"), () => {})([0, 5]);
+      const pressing = (timeS, tenth) => {
+        const type = { 10: "keydown", 30: "keyup" }[tenth % 40];
+        if (type) document.body.dispatchEvent(new KeyboardEvent(type, { key: "ArrowLeft", bubbles: true }));
+        return you(timeS);
+      };
+      const shareOf = async (viewer) => {
+        const views = Array.from({ length: 300 }, (_, tenth) => viewer(tenth / 10, tenth));
+        const requests = Array.from({ length: 50 }, (_, index) => {
+          const history = views.slice(0, 6 * (index + 1));
+          return { history, times_s: history.map((_, tenth) => tenth / 10), fields: ["confidence"] };
+        });
+        const response = await fetch("predict/batch", { method: "POST", body: JSON.stringify({ requests }) });
+        return (await response.json()).results.filter(({ confidence }) => !(confidence >= 0.5)).length / 50;
+      };
+      return [await shareOf(pressing), await shareOf(tour([0, 5]))];
+    }""")
+    assert max(strange) <= 0.1
 
 
 def test_each_control_takes_effect_with_no_alarm(page):

@@ -1,31 +1,32 @@
 // Who turns the head, and what a faulty tracker makes of it. A viewer is a function from seconds to a view.
 
-import { FOV_DEG, between, distanceDeg, upright } from "./sphere.js";
+import { FOV_DEG, upright } from "./sphere.js";
 
-const KEY_DEG_PER_S = 60;
+const KEY_DEG_PER_S = 50;
 const KEY_TAP_DEG = 3;
 const TAKES_ARROWS = "select, input:not([type=file])";
 const KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
-// Where each turn ends, and the seconds of rest after it. Like a person, the tour has favourite places.
-const TOUR = [
-  [-45, 10, 1.5], [2, 2, 1], [55, 12, 2.5], [48, 4, 2], [-40, 6, 2], [-55, -6, 1], [52, 8, 3], [150, 10, 2], [125, -8, 1], [5, 0, 3],
-];
+const GLIDE_S = 0.12; // the view follows a hand with this lag, as most players' do
+// The yaw at which each pan ends, and the seconds of rest after it. Like a person, the tour has favourite places.
+const TOUR = [[-45, 2], [5, 1.5], [55, 3], [-40, 2.5], [50, 3], [140, 2], [60, 1.5], [0, 3]];
 
 const noise = (sizeDeg) => sizeDeg * (2 * Math.random() - 1);
+const glided = (passedS) => 1 - Math.exp(-passedS / GLIDE_S);
 
-/** Smooth turns and rests, with a head's slight sway. */
-export function tour(start) {
-  let turn = { from: start, to: start, startS: 0, lengthS: 0.3, restS: 0.3 };
-  let count = 0;
+/** Someone who looks around with the arrow keys. */
+export function tour([yawDeg, pitchDeg]) {
+  let [aimDeg, count, lastS, restUntilS] = [yawDeg, 0, 0, 0.5];
   return (timeS) => {
-    if (timeS > turn.startS + turn.lengthS + turn.restS) {
-      const [yawDeg, pitchDeg, restS] = TOUR[count++ % TOUR.length];
-      const to = [yawDeg, pitchDeg];
-      turn = { from: turn.to, to, startS: timeS, lengthS: 1.2 + distanceDeg(turn.to, to) / 45, restS };
+    const passedS = timeS - lastS;
+    lastS = timeS;
+    if (timeS > restUntilS) {
+      const [endDeg, restS] = TOUR[count % TOUR.length];
+      const [leftDeg, mostDeg] = [endDeg - aimDeg, KEY_DEG_PER_S * passedS];
+      aimDeg += Math.min(Math.max(leftDeg, -mostDeg), mostDeg);
+      if (Math.abs(leftDeg) <= mostDeg) [count, restUntilS] = [count + 1, timeS + restS];
     }
-    const share = Math.min(Math.max((timeS - turn.startS) / turn.lengthS, 0), 1);
-    const [yaw, pitch] = between(turn.from, turn.to, share * share * (3 - 2 * share));
-    return upright([yaw + 1.5 * Math.sin(1.3 * timeS), pitch + Math.sin(0.9 * timeS)]);
+    yawDeg += glided(passedS) * (aimDeg - yawDeg);
+    return [yawDeg, pitchDeg];
   };
 }
 
@@ -63,8 +64,9 @@ export function steering(canvas, onSteer) {
       const passedS = timeS - lastS;
       lastS = timeS;
       for (const key of held) turn(KEYS[key], KEY_DEG_PER_S * passedS);
-      view = upright([view[0] + owed[0], view[1] + owed[1]]);
-      owed = [0, 0];
+      const share = glided(passedS);
+      view = upright([view[0] + share * owed[0], view[1] + share * owed[1]]);
+      turn(owed, -share);
       return view;
     };
   };
