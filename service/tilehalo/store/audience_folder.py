@@ -68,17 +68,18 @@ def add_traces(directory: Path, traces: Iterable["Trace"], limit_bytes: int = LI
 
 class Folded(NamedTuple):
     paths: list[Path]
-    written_bytes: int
+    added_bytes: int
     refused: int
-    """New files that there was no room for."""
+    """Blocks whose news there was no room for."""
 
 
 def fold(directory: Path, on_damaged: Callable[[str], None], has_room: bool = True) -> Folded:
     """Move what the journals hold into the files. They are deleted last, so a crash or a full disk loses nothing."""
     entries = journals.listed(directory)
     began_s = min((entry.stat().st_mtime for entry in entries), default=0)
-    paths, written_bytes, refused = [], 0, 0
-    for key, pieces in journals.read(entries, on_damaged).items():
+    news = journals.read(entries, on_damaged)
+    paths, added_bytes = [], 0
+    for key, pieces in news.items() if has_room else ():
         path = block_path(directory, key)
         try:
             earlier = files.read_to_change(path)
@@ -86,14 +87,12 @@ def fold(directory: Path, on_damaged: Callable[[str], None], has_room: bool = Tr
             on_damaged(str(error))
             continue
         block = journals.lay_over(earlier.block if earlier else None, pieces, recheck=True)
-        if earlier or has_room:
-            paths.append(path)
-            written_bytes += max(files.write(path, block, key[0], earlier, began_s), MIN_FILE_BYTES)
-        else:
-            refused += block is not None
+        added_bytes -= max(path.stat().st_size, MIN_FILE_BYTES) if earlier else 0
+        added_bytes += max(files.write(path, block, key[0], earlier, began_s), MIN_FILE_BYTES)
+        paths.append(path)
     for entry in entries:
         Path(entry).unlink()
-    return Folded(paths, written_bytes, refused)
+    return Folded(paths, added_bytes, 0 if has_room else len(news))
 
 
 def trim(directory: Path, limit_bytes: int) -> tuple[int, bool]:

@@ -5,6 +5,7 @@ place for it, it goes into a journal whole. From then on only its new looks do. 
 past a minute's `MEMBERS`.
 """
 
+import heapq
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -31,7 +32,8 @@ YOUNG_TICKS = 75
 """Until a member's row is this long it joins again at each review, since a blurred copy takes that long to show."""
 IDLE_S = 30.0
 """A row that gets no looks for this long is let go."""
-MOST_ROWS = 30_000
+KEPT_ROWS, MOST_ROWS = 30_000, 40_000
+"""Between flushes, and during one. The shortest give way, as from a client that names a new video in each message."""
 FOLD_S, FOLD_BYTES = 60.0, 8 << 20
 """Journals are folded into the files when they are this old or this large."""
 MOST_JOURNAL_BYTES = 32 << 20
@@ -109,16 +111,16 @@ class Learner:
             if statuses and (now or age_s > FOLD_S or self._journal_bytes > FOLD_BYTES):
                 with locked(self._directory / audience_folder.LOCK, wait=False):
                     self._trim()
-                    _, written_bytes, refused = audience_folder.fold(
+                    _, added_bytes, refused = audience_folder.fold(
                         self._directory, self._audiences.on_damaged, self._has_room
                     )
                     self._count("unlearned_blocks", refused, "space")
-                    self._journal_bytes, self._unchecked_bytes = 0, self._unchecked_bytes + written_bytes
+                    self._journal_bytes, self._unchecked_bytes = 0, self._unchecked_bytes + added_bytes
                     self._trim()
 
     def _trim(self) -> None:
         # Listing a full folder is too slow to do for every few files.
-        if self._unchecked_bytes > self._limit_bytes / 20 or not self._has_room:
+        if self._unchecked_bytes > self._limit_bytes / 100 or not self._has_room:
             deleted, self._has_room = audience_folder.trim(self._directory, self._limit_bytes)
             self._unchecked_bytes = 0
             self._count("audience_files_deleted", deleted)
@@ -195,6 +197,10 @@ class Learner:
         done = [row for row in self._rows.values() if row.end == WIDTH - 1 or now - row.touched_at > IDLE_S]
         for row in done:
             del self._rows[row.viewing, row.key[1]]
+        if (excess := len(self._rows) - KEPT_ROWS) > 0:
+            for row in heapq.nsmallest(excess, self._rows.values(), key=lambda row: row.ticks):
+                del self._rows[row.viewing, row.key[1]]
+            self._count("unlearned_blocks", excess, "space")
         if junk := sum(row.motion is not None and not is_viewer(row.motion, row.minute_before) for row in done):
             self._count("unlearned_blocks", junk, "junk")
 

@@ -22,7 +22,7 @@ MOST_HZ = 20
 """Faster poses are thinned. The model reads 5 a second."""
 RESENT_S = 6.5
 """A named viewer's first message that resets and is longer than this repeats what an earlier stream sent."""
-MAX_PENDING_POSES = 1_000_000
+MAX_PENDING_POSES, MAX_PENDING_STRETCHES = 1_000_000, 100_000
 POSE_BYTES = 24
 REASONS = NO_VIDEO, RATE, CLOCK = "no_video", "rate", "clock"
 """Why none of a stream was stored: it named no video, was paused or skimming, or its video's clock was never steady."""
@@ -74,7 +74,7 @@ class Pending:
     def add(self, stretch: Stretch, rows: bytes) -> None:
         poses = len(rows) // POSE_BYTES
         with self._guard:
-            if self.poses + poses > MAX_PENDING_POSES:
+            if self.poses + poses > MAX_PENDING_POSES or len(self._gathered) >= MAX_PENDING_STRETCHES:
                 self._dropped += poses
             elif stretch in self._gathered:
                 self._gathered[stretch] += rows

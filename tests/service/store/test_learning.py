@@ -199,16 +199,29 @@ def test_throwaway_videos_give_way_and_audiences_never_do(tmp_path):
     assert members(worker.audience, 100) == hashes(PEOPLE)
 
 
-def test_a_folder_full_of_audiences_takes_no_new_video_and_says_so(tmp_path):
+def test_a_folder_full_of_audiences_takes_no_more_and_says_so(tmp_path):
     worker = Worker(tmp_path, audience_bytes=2 << 14)
     add_traces(worker.audience, [person(seed, video=video) for seed in range(3) for video in "abc"])
     worker.watch([person(9, video=video) for video in "ad"], 25, 150)
     worker.fold()
-    assert [len(members(worker.audience, 100, video)) for video in "abcd"] == [4, 3, 3, 0]
-    assert worker.counts["unlearned_blocks/space"] == 1
+    assert [len(members(worker.audience, 100, video)) for video in "abcd"] == [3, 3, 3, 0]
+    assert worker.counts["unlearned_blocks/space"] == 2
 
 
 def test_a_calm_viewer_joins_with_all_that_was_held_back(tmp_path):
     worker, calm = Worker(tmp_path), trace_of(np.c_[np.arange(-99, 11).clip(0), np.zeros(110)], "calm")
     worker.watch([calm], 1, 5)
     assert members(worker.audience, 0) == hashes([calm])
+
+
+def test_a_client_that_names_a_new_video_in_each_message_crowds_out_no_viewer(tmp_path, monkeypatch):
+    monkeypatch.setattr(learning, "KEPT_ROWS", 10)
+    worker, calm = Worker(tmp_path), mouse(0, 100, rest=90)
+    restless = worker.capture.open()
+    for at in range(0, 100, 10):
+        worker.feed([calm], at, at + 10)
+        for step in range(at, at + 10):
+            send(restless, [[0.2 * step, 0, 0]], 0.0, f"throwaway {step}")
+        worker.flush()
+    assert members(worker.audience, 0) == hashes([calm])
+    assert worker.counts["unlearned_blocks/space"] == 91
