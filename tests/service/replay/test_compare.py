@@ -19,7 +19,7 @@ from tilehalo.replay.sizes import Sizes
 from tilehalo.replay.strategies import Server
 from tilehalo.replay.viewings import Setup
 from tilehalo.request.schema import Tiles
-from tilehalo.store.audiences import add_traces
+from tilehalo.store.audience_folder import add_traces
 from tilehalo.traces import Trace, read_traces, write_rows, write_traces
 
 TILES = Tiles(columns=12, rows=6)
