@@ -84,4 +84,8 @@ class Workload:
             for index, request in enumerate(requests)
         ]
         frames = [Frame(Opcode.TEXT, orjson.dumps(body)).serialize(mask=True) for body in bodies]
-        return cls("/stream", frames, [[request] for request in requests])
+        so_far: list[Request] = []  # a stream answers as a POST of every pose since its reset would be answered
+        for request, body in zip(requests, bodies, strict=True):
+            earlier = [] if body.get("reset") else so_far[-1]["history"]
+            so_far.append(request | {"history": earlier + body["history"]})
+        return cls("/stream", frames, [[request] for request in so_far])
