@@ -14,8 +14,7 @@ class Buffers:
 
     def hold(self, client: object, size: int) -> None:
         """The client holds `size` bytes from now on, and in the end 0. Raises Overloaded if there is no room."""
-        if self._counted:
-            self._total -= self._counted.pop(client, 0)
+        self._total -= self._counted.pop(client, 0)
         if (counted := size - FREE_BYTES) > 0:
             if self._total + counted > MAX_BUFFERED_BYTES:
                 raise Overloaded("memory")

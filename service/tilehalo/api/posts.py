@@ -9,7 +9,7 @@ from tilehalo.api.buffers import FREE_BYTES, Buffers
 from tilehalo.api.refusals import GONE, Refusal
 from tilehalo.engine.bulk import Call
 from tilehalo.engine.engine import Engine
-from tilehalo.engine.jobs import Job
+from tilehalo.engine.jobs import Job, Overloaded
 from tilehalo.engine.metrics import REQUEST_SECONDS, REQUESTS
 from tilehalo.request.messages import MAX_REQUEST_BYTES
 from tilehalo.traces.upload import read_upload
@@ -28,6 +28,8 @@ class Posts:
     async def answer(self, route: str, declared: int, scope: Scope, receive: Receive, send: Send) -> None:
         """Send the reply and count it, or raise why there is none. `declared` is the Content-Length."""
         engine, (live, bulk) = self._engine, self._engine.batchers()
+        if not (live if route == "/predict" else bulk).has_room():  # before the body is read or cut, to shed cheaply
+            raise Overloaded("queue")
         try:
             body = await self._read(receive, declared, MAX_BODY_BYTES[route], live.loop)
             arrived, status = engine.clock(), 200

@@ -4,8 +4,7 @@ from tilehalo.engine.jobs import Overloaded
 from tilehalo.errors import RequestError, TilehaloError, TraceError
 
 STATUS_OF: dict[type[TilehaloError], int] = {RequestError: 422, TraceError: 422, Overloaded: 503, TilehaloError: 500}
-GONE = 499
-"""The client left before its reply. It is only ever counted."""
+GONE = 499  # the client left before its reply, so this is only ever counted
 HEADERS_OF = {
     401: {"www-authenticate": "Bearer"},
     405: {"allow": "POST"},

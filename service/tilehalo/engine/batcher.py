@@ -50,9 +50,12 @@ class Batcher:
         self._pace_s = QUICKEST_PACE_S
         self._behind_since: float | None = None
 
+    def has_room(self) -> bool:
+        return len(self._queue) < ALWAYS_ADMITTED or len(self._queue) * self._pace_s < self._limits.queue_s
+
     def submit(self, *jobs: Job) -> None:
         """Admit all of them, or none."""
-        admitted = len(self._queue) < ALWAYS_ADMITTED or len(self._queue) * self._pace_s < self._limits.queue_s
+        admitted = self.has_room()
         for job in jobs:
             if admitted:
                 self._enqueue(job)
