@@ -29,10 +29,8 @@ from tilehalo.errors import TilehaloError
 from tilehalo.files import write_atomically
 from tilehalo.request.messages import MAX_REQUEST_BYTES
 
-STOP_S = 10
-"""The longest wait for requests in flight, after the drain."""
-FAULT = "fault"
-"""The file, among the workers' metrics, in which one of them says why it could not start."""
+STOP_S = 10  # the longest wait for requests in flight, after the drain
+FAULT = "fault"  # the file, among the workers' metrics, in which one of them says why it could not start
 OPEN_FILES = 40_000
 
 

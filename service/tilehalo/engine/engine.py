@@ -27,7 +27,7 @@ class Engine:
 
     def __init__(self, settings: Settings, board: Board, clock: Clock = time.monotonic) -> None:
         self.settings, self.board, self.clock = settings, board, clock
-        self._live = Limits(settings.queue_s, patience_s=4 * settings.queue_s, table_s=10, audience_s=0.5)
+        self._live = Limits(settings.queue_s, patience_s=4 * settings.queue_s, table_s=10, audience_s=0.5, rush=4)
         if (folder := settings.audience) and board.inherited is None:  # a replacement worker carries on without it
             if settings.learn:
                 folder.mkdir(parents=True, exist_ok=True)

@@ -57,7 +57,7 @@ async def test_overload_is_shed_at_the_measured_pace_and_then_passes(rig):
     assert rig.submit(PLAIN).result().ran_out == "queue"
     outcomes = [await outcome for outcome in burst]
     answered = sum(isinstance(outcome, bytes) for outcome in outcomes)
-    assert 500 <= answered < 600  # those that had waited over a second were shed
+    assert 500 <= answered < 700  # those that had waited over a second were shed
     assert {type(outcome) for outcome in outcomes} == {bytes, Overloaded}
     rig.cost_s = 0
     assert {type(reply) for reply in await rig.together([PLAIN] * 300)} == {dict}
@@ -82,6 +82,16 @@ async def test_batches_shrink_until_they_hold_the_loop_briefly(rig):
         longest_s.append(CLOCK.now - began)
     assert longest_s[0] > 0.008
     assert 0.003 < longest_s[-2] < 0.005
+
+
+@simulated
+async def test_batches_grow_while_the_queue_is_nearly_full(rig):
+    rig.cost_s = 0.0001
+    outcomes = [rig.submit(b"{}" if i > 1000 else PLAIN) for i in range(2400)]
+    await outcomes[500]
+    began = CLOCK.now
+    await turns(1)
+    assert 0.012 < CLOCK.now - began < 0.025
 
 
 @simulated
