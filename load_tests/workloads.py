@@ -79,7 +79,7 @@ class Workload:
     @classmethod
     def streams(cls, requests: list[Request]) -> Self:
         """Each run opens with a reset and a whole history, and goes on with one new pose a message."""
-        bodies = [
+        bodies: list[Request] = [
             request | ({"history": request["history"][-1:]} if index % RUN else {"reset": True})
             for index, request in enumerate(requests)
         ]

@@ -3,7 +3,6 @@
 import http.client
 import json
 import socket
-import sys
 from contextlib import contextmanager
 from functools import cache
 
@@ -17,12 +16,6 @@ PLAIN = {"history": [[10.0, 0.0], [12.5, 0.4], [15.1, 0.9]]}
 HEAVY = PLAIN | {"samples": 50, "tiles": {"columns": 32, "rows": 16, "segment_s": 0.2}}
 POISON = PLAIN | {"coverage": 0.666}
 """Tests make the predictor raise on it."""
-
-
-def tuned(module, name, value):
-    """The server's command, with one of its waits made short."""
-    script = f"import tilehalo.cli, tilehalo.{module}; tilehalo.{module}.{name} = {value}; tilehalo.cli.main()"
-    return sys.executable, "-c", script
 
 
 @cache
