@@ -87,7 +87,7 @@ groups:
           summary: "{{ $labels.instance }} cannot read the audience folder in time."
 
       - alert: TilehaloAudienceFull
-        expr: rate(tilehalo_unlearned_minutes_total{reason="space"}[15m]) > 0
+        expr: rate(tilehalo_unlearned_blocks_total{reason="space"}[15m]) > 0
         for: 30m
         labels: {severity: ticket}
         annotations:

@@ -36,8 +36,8 @@ tests:
       - {series: 'tilehalo_audience_stale{instance="a"}', values: "0x10 1x5 0x75"}
       - {series: 'tilehalo_audience_lookups_total{instance="a", outcome="miss"}', values: "0+1000x90"}
       - {series: 'tilehalo_audience_lookups_total{instance="a", outcome="late"}', values: "0+9x90"}
-      - {series: 'tilehalo_unlearned_minutes_total{instance="a", reason="junk"}', values: "0+9x90"}
-      - {series: 'tilehalo_unlearned_minutes_total{instance="a", reason="space"}', values: "0x10 9x80"}
+      - {series: 'tilehalo_unlearned_blocks_total{instance="a", reason="junk"}', values: "0+9x90"}
+      - {series: 'tilehalo_unlearned_blocks_total{instance="a", reason="space"}', values: "0x10 9x80"}
       - {series: 'tilehalo_store_write_errors_total{instance="a", reason="learn"}', values: "0x10 1x80"}
       - {series: 'tilehalo_confidence_bucket{le="0.5"}', values: "0+8400x90"}
       - {series: "tilehalo_confidence_count", values: "0+60000x90"}
@@ -127,7 +127,7 @@ tests:
       - {series: 'tilehalo_audience_stale{instance="a"}', values: "0 1x30"}
       - {series: 'tilehalo_audience_lookups_total{instance="b", outcome="hit"}', values: "0+1000x30"}
       - {series: 'tilehalo_audience_lookups_total{instance="b", outcome="late"}', values: "0+11x30"}
-      - {series: 'tilehalo_unlearned_minutes_total{instance="a", reason="space"}', values: "0+1x40"}
+      - {series: 'tilehalo_unlearned_blocks_total{instance="a", reason="space"}', values: "0+1x40"}
       - {series: 'tilehalo_store_write_errors_total{instance="a", reason="learn"}', values: "0+1x30"}
     alert_rule_test:
       - alertname: TilehaloAudienceUnreachable
