@@ -25,7 +25,7 @@ FILES = {MANIFEST, WEIGHTS, SEEN, *(f"{graph}.onnx" for graph in GRAPHS[FORMAT_V
 
 def pack(arrays: Mapping[str, Any]) -> bytes:
     buffer = io.BytesIO()
-    np.savez(buffer, **arrays)
+    np.savez_compressed(buffer, **arrays)
     return buffer.getvalue()
 
 

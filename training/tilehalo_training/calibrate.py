@@ -24,7 +24,7 @@ from tilehalo_training.evaluation.evaluate import headline
 from tilehalo_training.evaluation.trial import Trial, run_trial
 from tilehalo_training.presets import Preset
 
-FLAGGED = 0.015
+FLAGGED = 0.01
 """The share of real windows whose confidence is under 0.5."""
 MEDIAN_ODDS = 99
 """The median real window has a confidence of 0.99."""

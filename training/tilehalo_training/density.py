@@ -12,15 +12,19 @@ from sklearn.mixture import GaussianMixture
 from tilehalo.geometry.sphere import Floats, Ints
 from tilehalo.timing import PAST
 from tilehalo.traces import Trace
+from tilehalo_training.data.pointer import pointer_traces
 from tilehalo_training.data.variety import any_length
 from tilehalo_training.data.windows import Windows
 from tilehalo_training.model.network import Network
 
-WINDOWS_PER_COMPONENT = 2_000
-POINTER_WEIGHT, STEADY_WEIGHT = 0.25, 0.05
-"""The marginal's weights on pointer motion and on noiseless motion. Both are ordinary, and data sets lack them."""
-POINTER_COMPONENTS, STEADY_COMPONENTS = 0.4, 0.15
-"""Their shares of the components."""
+WINDOWS_PER_COMPONENT = 1_500
+POINTERS = {"drags": 0.4, "keys": 0.2, "snaps": 0.15}
+STEADY = 0.05
+"""Each made-up kind of motion's share of the marginal's weight, and of its components. Real motion has the rest.
+
+They are all ordinary, and data sets lack them.
+"""
+MOST_POINTER_TRACES = 2_000
 DEGREES = (0, 1, 3, 4, 5, 6)
 SENSOR_NOISE_DEG = (1e-3, 0.01)
 LEARNED_BLUR = 10.0
@@ -60,27 +64,27 @@ class Kind(NamedTuple):
     scale: Floats
 
 
-def _kinds(network: Network, real: Sequence[Trace], pointed: Sequence[Trace], rng: np.random.Generator) -> list[Kind]:
-    def encoded(weight: float, components: int, history_deg: Floats, length: Ints) -> Kind:
+def _kinds(network: Network, traces: Sequence[Trace], seed: int) -> list[Kind]:
+    """Real motion comes first."""
+    rng, total = np.random.default_rng(seed), network.preset.marginal_components
+    shares = {"steady": STEADY} | (POINTERS if network.preset.pointer_share else {})
+    counts = {name: max(1, round(total * share)) for name, share in shares.items()}
+    shares, counts["real"] = {"real": 1 - sum(shares.values())} | shares, total - sum(counts.values())
+    few, kinds = traces[:: -(-len(traces) // MOST_POINTER_TRACES)], []
+    for name, share in shares.items():
+        windows = Windows(pointer_traces(few, seed, [name]) if name in POINTERS else traces)
+        count = WINDOWS_PER_COMPONENT * counts[name]
+        batch = windows.cut(windows.balanced(rng, count), any_length(rng, count, PAST).clip(max=PAST))
+        history_deg, length = batch.history_deg, batch.length
+        if name == "steady":
+            history_deg, length = steady(history_deg, rng), np.full(count, PAST)
         posterior = network.encoder(tf.constant(history_deg, tf.float32), tf.constant(length[:, None], tf.float32))
-        return Kind(weight, components, *(part.numpy().astype(float) for part in posterior))
-
-    def drawn(traces: Sequence[Trace], components: int) -> tuple[Floats, Ints]:
-        windows, count = Windows(traces), WINDOWS_PER_COMPONENT * components
-        return windows.cut(windows.balanced(rng, count), any_length(rng, count, PAST).clip(max=PAST))[:2]
-
-    total = network.preset.marginal_components
-    steadies, pointers = (max(1, round(total * share)) for share in (STEADY_COMPONENTS, POINTER_COMPONENTS))
-    history_deg, length = drawn(real, steadies)
-    kinds = [encoded(STEADY_WEIGHT, steadies, steady(history_deg, rng), np.full_like(length, PAST))]
-    if pointed:
-        kinds.append(encoded(POINTER_WEIGHT, pointers, *drawn(pointed, pointers)))
-    rest = total - sum(kind.components for kind in kinds)
-    return [encoded(1 - sum(kind.weight for kind in kinds), rest, *drawn(real, rest)), *kinds]
+        kinds.append(Kind(share, counts[name], *(part.numpy().astype(float) for part in posterior)))
+    return kinds
 
 
-def refit_marginals(network: Network, real: Sequence[Trace], pointed: Sequence[Trace], seed: int) -> None:
-    kinds = _kinds(network, real, pointed, np.random.default_rng(seed))
+def refit_marginals(network: Network, traces: Sequence[Trace], seed: int) -> None:
+    kinds = _kinds(network, traces, seed)
 
     # The likelihood of draws around each mean is that of the means with the draws' variance added to every
     # component. In units of that spread, this is scikit-learn's `reg_covar`, and needs no draws.

@@ -16,6 +16,7 @@ from tilehalo_training.calibrate import write_calibrated
 from tilehalo_training.data.corpus import Parts, carve
 from tilehalo_training.data.pointer import SOURCE as POINTER
 from tilehalo_training.data.pointer import pointer_traces
+from tilehalo_training.data.variety import PACES, at_pace
 from tilehalo_training.data.windows import Windows
 from tilehalo_training.density import refit_marginals
 from tilehalo_training.export import export
@@ -44,6 +45,13 @@ def load_network(bundle: Bundle, preset: Preset | None = None) -> Network | Thes
     return network
 
 
+def _training_windows(traces: Sequence[Trace], preset: Preset, seed: int) -> Windows:
+    heads = [*traces, *(at_pace(trace, pace) for pace in PACES if preset.augment for trace in traces)]
+    pointed = pointer_traces(traces, seed) if preset.pointer_share else []
+    viewers = heads if preset.audience_share else ()
+    return Windows([*heads, *pointed], viewers, preset.skip_first, shares={POINTER: preset.pointer_share})
+
+
 def _checkpoint(out: Path, parts: Parts, preset: Preset, seed: int, parent: Bundle | None) -> Path:
     """Named for all that decides the run, so that only the same command resumes from it."""
     run = hashlib.sha256(repr((preset, seed, parent and parent.manifest.name)).encode())
@@ -70,9 +78,7 @@ def fit(
     # Hold out whole videos and viewers. Their audiences may be anyone; the fit's are from its own part.
     parts = carve(traces, seed, provenance.was_fitted(parent, traces) if parent else None)
     viewers = traces if preset.audience_share else ()
-    pointed = pointer_traces(parts.fit, seed) if preset.pointer_share else []
-    own_viewers, shares = parts.fit if preset.audience_share else (), {POINTER: preset.pointer_share}
-    windows = Windows([*parts.fit, *pointed], own_viewers, preset.skip_first, shares=shares)
+    windows = _training_windows(parts.fit, preset, seed)
     validation = Windows(parts.validation, viewers, preset.skip_first)
 
     # Minimise the distortion plus β times the rates.
@@ -83,8 +89,8 @@ def fit(
         schedule = replace(preset, learning_rate=preset.learning_rate * FINE_TUNING, steps=steps)
     resumed = checkpoint or _checkpoint(out, parts, preset, seed, parent)
     run = optimise(network, schedule, windows, validation, seed, resumed)
-    if preset.refit_marginal:
-        refit_marginals(network, parts.fit, pointed, seed)
+    if preset.refit_marginal and isinstance(network, Network):
+        refit_marginals(network, parts.fit, seed)
 
     # From here on only the exported graphs are used, so what is calibrated and measured is what is served.
     graphs = export(network, windows.draw(np.random.default_rng(seed), PARITY_WINDOWS, PARITY_WINDOWS))

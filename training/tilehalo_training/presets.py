@@ -50,7 +50,7 @@ class Preset:
     audience_share: float = 0.5
     """The share of training windows that get an audience."""
     augment: bool = True
-    """Mirror windows and shorten their histories."""
+    """Mirror windows, cut their histories, and add faster and slower copies of the traces."""
     skip_first: int = 0
     """Samples at the start of a viewing that are never "now"."""
     calibration_windows: int = 40_000
@@ -69,13 +69,13 @@ SERVED = Preset(
     encoder_units=64,
     decoder_units=64,
     latent_size=16,
-    marginal_components=40,
+    marginal_components=52,
     beta=1e-3,
     batch_size=256,
     learning_rate=5e-3,
-    steps=18_000,
-    passes=60,
-    patience=8,
+    steps=50_000,
+    passes=20,
+    patience=20,  # the loss falls most at the end, with the learning rate
 )
 THESIS = Preset(
     name="thesis",
@@ -111,7 +111,7 @@ SMOKE = replace(
     encoder_units=16,
     decoder_units=16,
     latent_size=4,
-    marginal_components=3,
+    marginal_components=6,
     mixture_components=2,
     ensemble=2,
     viewer_units=32,

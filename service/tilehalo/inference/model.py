@@ -73,9 +73,12 @@ class Model:
             "coverage": coverage.astype(np.float32),
             "audience": np.zeros(len(coverage), np.intp),
         }
-        if watched and looks is not None:
-            values["audience"][watched] = informing(looks).sum(1)
-        self.network.run(values, watched or [], looks)
+        rows = np.array(watched or [], np.intp)
+        if looks is not None and len(rows):
+            values["audience"][rows] = counts = informing(looks).sum(1)
+            if not counts.all():
+                rows, looks = rows[counts > 0], looks[counts > 0]
+        self.network.run(values, rows.tolist(), looks)
         return self.calibrated(values)
 
     def calibrated(self, values: Values) -> Forecast:

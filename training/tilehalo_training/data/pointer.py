@@ -17,6 +17,12 @@ SOURCE = "made-up pointer motion"
 SNAPS_DEG = (15, 22.5, 30, 30, 30, 45, 45, 45, 60)
 MOST_SAMPLES = 600
 """Two minutes of each trace, so that long ones do not crowd out the variety of habits."""
+STEADY_HANDS = 0.4
+"""The share of those who drag whose strokes are straight and smooth, as a player's own filter makes them."""
+MOST_WHIMS, WHIM_DEG = 0.5, np.array([35, 16])
+"""Up to this share of strokes go anywhere, as up and down, which a head seldom does alone."""
+HANDHELD = 0.15
+"""The share of those who drag that also move the screen."""
 MOST_PITCH_DEG = 85
 
 Random = np.random.Generator
@@ -36,13 +42,14 @@ def _progress(rng: Random, seconds: float) -> Floats:
 
 def _drags(rng: Random) -> Stroke:
     """A hand moves a mouse or a finger, only so far at a time. The view stops dead, or glides on."""
-    reach_deg, usual_s, roughness = _between(rng, 25, 200), _between(rng, 0.3, 2.5), rng.uniform(0, 0.7)
-    glide = rng.uniform(0.1, 0.7) if rng.random() < 0.3 else 0.0
-    wander = _between(rng, 0.01, 0.25) if rng.random() < 0.85 else 0.0
+    reach_deg, usual_s, steady = _between(rng, 25, 200), _between(rng, 0.3, 3), rng.random() < STEADY_HANDS
+    ease = rng.choice([0, rng.random(), 1])  # from an even speed to a gentle start and stop
+    glide = rng.uniform(0.1, 0.7) if rng.random() < 0.2 else 0.0
+    roughness, wander = (0.0, 0.0) if steady else (rng.uniform(0, 0.7), _between(rng, 0.01, 0.25))
 
     def stroke(wanted_deg: Floats) -> Floats:
         done = _progress(rng, max(usual_s * rng.lognormal(0, 0.5), STEP_S))
-        eased = done + rng.random() * (done * done * (3 - 2 * done) - done)
+        eased = done + ease * (done * done * (3 - 2 * done) - done)
         shares = np.diff(eased, prepend=0).clip(0) * rng.lognormal(0, roughness, len(done))
         if glide:
             shares = np.convolve(shares, glide ** np.arange(round(-6 / np.log(glide)) + 1))
@@ -60,13 +67,15 @@ def _keys(rng: Random) -> Stroke:
     press_deg = rng.choice([2, 3, 5, 10, 15])
 
     def stroke(wanted_deg: Floats) -> Floats:
-        main = abs(wanted_deg).max()
-        axes = np.sign(wanted_deg) * (abs(wanted_deg) >= main * rng.choice([1, 1, 1, 0.4]))
-        seconds = max(main / speed_deg_s * rng.lognormal(0, 0.4), 0.05)
-        covered_deg = _progress(rng, seconds) * seconds * speed_deg_s
+        main = abs(wanted_deg).max() + 1e-9
+        axes = np.sign(wanted_deg) * (abs(wanted_deg) >= main * rng.choice([1, 0.1]))
+        seconds = max(main / speed_deg_s * rng.lognormal(0.2, 0.6), 0.05)
+        held_s = _progress(rng, seconds)[:, None] * seconds
+        # Each key is let go when its own axis is there.
+        covered_deg = np.minimum(held_s, seconds * abs(wanted_deg) / main) * speed_deg_s
         if stepped:
             covered_deg = np.ceil(covered_deg / press_deg) * press_deg
-        return np.asarray(np.diff(covered_deg, prepend=0)[:, None] * axes)
+        return np.asarray(np.diff(covered_deg, axis=0, prepend=0) * axes)
 
     return stroke
 
@@ -74,7 +83,7 @@ def _keys(rng: Random) -> Stroke:
 def _steered(wish_deg: Floats, rng: Random, stroke: Stroke) -> Floats:
     """The view rests until the wish has strayed from it, and then a stroke goes after it."""
     tolerance_deg, rest_s = _between(rng, 3, 50), _between(rng, 0.15, 8)
-    lead = rng.integers(1, 10)
+    lead, whims = rng.integers(1, 10), rng.uniform(0, MOST_WHIMS)
     wish_deg = wish_deg * [1, rng.choice([0, 0.3, 0.6, 1, 1])]
     moves_deg, view_deg, step = np.zeros(wish_deg.shape), wish_deg[0].copy(), 1
     while step < len(wish_deg):
@@ -82,6 +91,8 @@ def _steered(wish_deg: Floats, rng: Random, stroke: Stroke) -> Floats:
         if np.hypot(*wanted_deg) < tolerance_deg:
             step += 2
             continue
+        if rng.random() < whims:
+            wanted_deg = rng.standard_normal(2) * WHIM_DEG * rng.lognormal(0, 0.6)
         made_deg = stroke(wanted_deg)[: len(wish_deg) - step]
         moves_deg[step : step + len(made_deg)] = made_deg
         view_deg += made_deg.sum(0)
@@ -89,6 +100,13 @@ def _steered(wish_deg: Floats, rng: Random, stroke: Stroke) -> Floats:
         step += len(made_deg) + int(rng.exponential(rest_s if rng.random() < 0.6 else 0.3) / STEP_S)
     pixel_deg = _between(rng, 0.005, 0.3)
     return np.asarray(np.round((wish_deg[0] + moves_deg.cumsum(0)) / pixel_deg) * pixel_deg)
+
+
+def _dragged(wish_deg: Floats, rng: Random) -> Floats:
+    """A phone in the hand follows part of each turn by itself, and the finger does the rest."""
+    by_hand = _between(rng, 0.01, 0.6) if rng.random() < HANDHELD else 0.0
+    carried_deg = by_hand * (np.unwrap(wish_deg, period=360, axis=0) - wish_deg[0])
+    return np.asarray(_steered(wish_deg - carried_deg, rng, _drags(rng)) + carried_deg)
 
 
 def _snapped(wish_deg: Floats, rng: Random) -> Floats:
@@ -103,7 +121,7 @@ def _snapped(wish_deg: Floats, rng: Random) -> Floats:
 
 
 DEVICES: dict[str, Callable[[Floats, Random], Floats]] = {
-    "drags": lambda wish_deg, rng: _steered(wish_deg, rng, _drags(rng)),
+    "drags": _dragged,
     "keys": lambda wish_deg, rng: _steered(wish_deg, rng, _keys(rng)),
     "snaps": _snapped,
 }

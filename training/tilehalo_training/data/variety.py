@@ -1,11 +1,15 @@
-"""The ways in which what a server is sent falls short of a whole viewing and the right audience."""
+"""How training varies its data, so that the model meets what a server is sent: cut histories, wrong audiences."""
+
+import math
+from dataclasses import replace
 
 import numpy as np
 
-from tilehalo.geometry.sphere import Ints
+from tilehalo.geometry.sphere import Ints, resample
 from tilehalo.inference.looks import STEPS
 from tilehalo.store.blocks import MEMBERS, UNIT, Looks
 from tilehalo.timing import FUTURE, PAST
+from tilehalo.traces import Trace
 
 SHORT, RECENT, CUT = 0.24, 0.14, 0.12
 """The shares of histories that hold under 6 s, just 6 s, and up to `LONGEST_CUT` poses. The rest are whole."""
@@ -15,6 +19,8 @@ BROKEN = 0.08
 NEW_VIDEO = 0.4
 """The share of those breaks at which the places were forgotten too."""
 AUDIENCES = {"right": 0.62, "live": 0.14, "another video's": 0.12, "turned": 0.09, "out of step": 0.03}
+PACES = (0.85, 1.17)
+"""Each video is also trained on at these speeds, so that its few viewings are not learnt by heart."""
 LEAST_TURN_DEG = 40
 
 
@@ -32,6 +38,14 @@ def any_length(rng: np.random.Generator, count: int, whole: int) -> Ints:
 def any_size(rng: np.random.Generator, count: int) -> Ints:
     """Audience sizes from 1. About half are past any real audience, which means all of it."""
     return log_uniform(rng, 1, MEMBERS**1.6, count)
+
+
+def at_pace(trace: Trace, pace: float) -> Trace:
+    """The viewing of another video: this one, played and watched `pace` times as fast."""
+    ticks = trace.start + np.arange(len(trace.angles_deg), dtype=float)
+    start = math.ceil(ticks[0] / pace)
+    angles_deg = resample(ticks, trace.angles_deg, np.arange(start, ticks[-1] / pace) * pace)
+    return replace(trace, video=f"{trace.video} at {pace}", start=start, angles_deg=angles_deg)
 
 
 def turned(looks: Looks, rng: np.random.Generator) -> Looks:

@@ -21,7 +21,7 @@ from tilehalo_training.data.corpus import group
 WHOLE = MAX_POSES
 """The length of history that takes in the viewing so far."""
 LEAST_STILL_ERROR_DEG = 5.0
-BALANCE = 0.1
+BALANCE = 0.05
 """A source's weight is its size to this power. At 0 all weigh the same, and a small one is learnt by heart."""
 
 

@@ -7,8 +7,8 @@ from tilehalo_training.model import features
 from tilehalo_training.model.latents import Posterior
 from tilehalo_training.presets import Preset
 
-KINEMATIC_SCALE = 0.08
-"""The fixed posterior spread of the kinematic dimensions: about 12% of a speed."""
+KINEMATIC_SCALE = 0.12
+"""The fixed posterior spread of the kinematic dimensions: about 18% of a speed."""
 
 
 def lstm(units: int, **options: bool) -> keras.layers.LSTM:

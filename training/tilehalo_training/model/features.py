@@ -22,8 +22,10 @@ MOVES = PAST - 1
 SAMPLE_FEATURES = 7
 KINEMATICS = 12
 """Statistics in each latent."""
+LINEAR_FROM_DEG = 30.0
+"""They are on a log scale below this, and on a linear one above, where a snap turn must differ from a wild jump."""
 KINEMATIC_UNIT, KINEMATIC_MIDDLE = 1.5, 2.0
-"""They bring the logarithms of those statistics to about -2 to 2."""
+"""They bring those statistics to about -2 to 2."""
 NOISE_FLOOR_DEG = 0.1
 """Moves much smaller than this are a tracker's noise, and all look alike."""
 PITCH_GAIN = 2 * RADIAN
@@ -38,6 +40,8 @@ class Motion(NamedTuple):
     right: tf.Tensor
     up: tf.Tensor
     """The move that ended at the sample, in degrees on the tangent plane."""
+    turn: tf.Tensor
+    """The same move's change of yaw."""
     sin_yaw: tf.Tensor
     cos_yaw: tf.Tensor
     """Relative to the last pose."""
@@ -77,7 +81,8 @@ def motion(history_deg: tf.Tensor) -> Motion:
     flat = tf.reshape(history_deg, [-1, 2 * PAST])
     turn, up, pitch_deg = tf.split(flat @ _MOVES, 3, 1)
     sin_yaw, cos_yaw, cos_pitch = tf.split(tf.cos(flat @ (_ANGLES * RADIAN) + _TO_SINE), 3, 1)
-    return Motion(wrap_deg(turn) * cos_pitch, up, sin_yaw, cos_yaw, pitch_deg)
+    turn = wrap_deg(turn)
+    return Motion(turn * cos_pitch, up, turn, sin_yaw, cos_yaw, pitch_deg)
 
 
 def _reached(length: tf.Tensor, reach: Floats) -> tf.Tensor:
@@ -127,19 +132,20 @@ _FILTERS, _REACH = (np.hstack(part) for part in zip(*map(_filter, [(1,), (1, -1)
 
 
 def kinematics(m: Motion, length: tf.Tensor) -> tf.Tensor:
-    """(batch, 2, KINEMATICS): the typical, mean and largest size of eight series of the motion, on a log scale.
+    """(batch, 2, KINEMATICS): the typical, mean and largest size of eight series of the motion.
 
-    h gets the four filters' magnitudes, and c the velocity and acceleration along each axis. They describe
+    h gets the four filters' magnitudes, and c the velocity and acceleration of yaw and of pitch. They describe
     motion and judge nothing: what is ordinary is for the marginal to learn.
     """
-    right, up = m.right @ (_FILTERS / NOISE_FLOOR_DEG), m.up @ (_FILTERS / NOISE_FLOOR_DEG)
+    right, up = (tf.square(moves @ (_FILTERS / NOISE_FLOOR_DEG)) for moves in (m.right, m.up))
     per_axis = 2 * MOVES
-    right, up = right * right, up * up
-    sizes = tf.sqrt(tf.concat([right + up, right[:, :per_axis], up[:, :per_axis]], 1))
+    turn = tf.square(m.turn @ (_FILTERS[:, :per_axis] / NOISE_FLOOR_DEG))
+    sizes = tf.sqrt(tf.concat([right + up, turn, up[:, :per_axis]], 1))
     whole = _reached(length, np.hstack([_REACH, _REACH[:per_axis], _REACH[:per_axis]]))
     series = tf.reshape(sizes * whole + 1, [-1, 2, 4, MOVES])
     weight = tf.reshape(whole + 1e-9, [-1, 2, 4, MOVES])  # a series with no whole output averages its padding of ones
     weight /= tf.reduce_sum(weight, 3, keepdims=True)
     typical = tf.reduce_sum(tf.math.log(series) * weight, 3)
-    mean_and_largest = tf.math.log(tf.concat([tf.reduce_sum(series * weight, 3), tf.reduce_max(series, 3)], 2))
-    return tf.concat([typical, mean_and_largest], 2) * (1 / KINEMATIC_UNIT) - KINEMATIC_MIDDLE
+    mean_and_largest = tf.concat([tf.reduce_sum(series * weight, 3), tf.reduce_max(series, 3)], 2)
+    logs = tf.concat([typical, tf.math.log(mean_and_largest)], 2)
+    return (logs + tf.exp(logs) * (NOISE_FLOOR_DEG / LINEAR_FROM_DEG)) * (1 / KINEMATIC_UNIT) - KINEMATIC_MIDDLE

@@ -1,10 +1,11 @@
 """The served network's parts, joined, and the information-bottleneck loss over them."""
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tilehalo.inference.looks import no_looks
-from tilehalo.request.memory import TRAIL_STEPS, blank
+from tilehalo.request.memory import PLACES, SPANS_S, TRAIL_STEPS, blank
 from tilehalo.timing import PAST
 from tilehalo_training.data.windows import Batch
 from tilehalo_training.model import losses
@@ -20,6 +21,16 @@ from tilehalo_training.presets import Preset
 # The weights of the distortion's terms.
 ERROR, LOG_ERROR, VARIANCE, QUANTILES, MIXTURE, PATHS = 4.0, 0.3, 0.1, 0.3, 0.3, 1.5
 LOG_ERROR_FLOOR_RAD = 0.03
+CAUTION = {"short": 2.15, "recent": 1.05, "remembered": 0.7}
+"""The power of a source's emphasis, by how much of the viewing is known.
+
+With little, a calm viewer cannot be told from a restless one, and guessing restless costs the calm more.
+"""
+
+
+def _caution(batch: Batch) -> tf.Tensor:
+    ticks = batch.memory[:, SPANS_S.index(np.inf), PLACES : PLACES + 1] + 1
+    return tf.where(ticks < PAST, CAUTION["short"], tf.where(ticks > PAST, CAUTION["remembered"], CAUTION["recent"]))
 
 
 class Network(keras.layers.Layer):  # type: ignore[misc]
@@ -50,7 +61,7 @@ class Network(keras.layers.Layer):  # type: ignore[misc]
         prediction = self.decoder(gist, summary)
         error_rad = losses.great_circle_rad(pose_deg[:, None] + prediction.offset, batch.future_deg)
         loss = tf.reduce_mean(self._distortion(batch, prediction, error_rad), 1)
-        loss += PATHS * batch.emphasis * self.sampler.loss(gist, pose_deg, batch.future_deg)
+        loss += PATHS * tf.sqrt(batch.emphasis) * self.sampler.loss(gist, pose_deg, batch.future_deg)
         if preset.ensemble:
             loss += self.ensemble.loss(batch.history_deg, posterior.mean, batch.future_deg)
         if noisy:
@@ -71,8 +82,7 @@ class Network(keras.layers.Layer):  # type: ignore[misc]
         if self.preset.attenuated:
             distortion = losses.gaussian_nll(error_rad / RADIAN, prediction.aleatoric)
         else:
-            # A short history cannot tell a calm viewer from a restless one, and guessing restless costs the calm more.
-            distortion = ERROR * emphasis * tf.where(batch.length < PAST, emphasis, 1) * error_rad
+            distortion = ERROR * emphasis ** _caution(batch) * error_rad
         if not self.preset.learned_spread:
             return distortion
         # The spreads describe the error and must not move the position to make themselves right.
@@ -82,4 +92,4 @@ class Network(keras.layers.Layer):  # type: ignore[misc]
             distortion += VARIANCE * emphasis**2 * losses.gaussian_nll(fixed_rad / RADIAN, prediction.aleatoric)
         distortion += QUANTILES * losses.pinball(fixed_rad, prediction.centre, prediction.spread)
         offset_deg = batch.future_deg - batch.history_deg[:, -1:]
-        return distortion + MIXTURE * emphasis * losses.mixture_nll(offset_deg, prediction.mixture)
+        return distortion + MIXTURE * losses.mixture_nll(offset_deg, prediction.mixture)

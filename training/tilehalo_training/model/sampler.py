@@ -8,16 +8,26 @@ from tilehalo.request.schema import MAX_SAMPLES
 from tilehalo_training.model.features import KNOTS, RADIAN, swell, to_steps, wrap_deg
 
 HIDDEN = 128
-SETS = {1: 0.05, 2: 0.1, 5: 1.0, 15: 0.5, MAX_SAMPLES: 0.5}
+SETS = {1: 0.02, 2: 0.04, 5: 1.0, 15: 0.5, MAX_SAMPLES: 0.5}
 """The weight of the nearest among the first so many paths, so that any number of `samples` spreads out well."""
+FIRST_TURNS = (0, 1.2, -1.2, 2.8, -2.8)
+"""Where the first paths' yaws end at the start of training, before `swell`: staying, and a small and a large turn."""
+
+
+def _fan(shape: tuple[int], dtype: str) -> tf.Tensor:
+    """Paths that start apart. One that is never the nearest would never learn."""
+    ends = np.random.default_rng(0).standard_normal((2, 1, MAX_SAMPLES)) * [[[2.0]], [[0.6]]]
+    ends[:, 0, : len(FIRST_TURNS)] = FIRST_TURNS, np.zeros(len(FIRST_TURNS))
+    return tf.constant((ends * np.sqrt(np.array(KNOTS) / KNOTS[-1])[:, None]).reshape(shape), dtype)
 
 
 class Sampler(keras.layers.Layer):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.hidden = keras.layers.Dense(HIDDEN, "relu")
+        start = keras.initializers.RandomNormal(stddev=0.005)
         self.to_knots = keras.layers.Dense(
-            2 * len(KNOTS) * MAX_SAMPLES, kernel_initializer=keras.initializers.RandomNormal(stddev=0.02)
+            2 * len(KNOTS) * MAX_SAMPLES, kernel_initializer=start, bias_initializer=_fan
         )
 
     def knots(self, gist: tf.Tensor) -> tf.Tensor:
