@@ -17,12 +17,12 @@ from tilehalo.store.learning import FOLD_S
 from tilehalo.timing import STEP_S
 from tilehalo.traces import Trace
 
-SECONDS = FOLD_S + 10
-"""Long enough to pay for a fold."""
+SECONDS = 2 * (FOLD_S + 10)
+"""Each half pays for a fold."""
 VIDEOS = 1000
 EARLIER = 3
 """Each video has an audience already, so that both servers pay for reading one."""
-TICKS = 1200
+TICKS = 1500
 SPREAD = 300
 """Streams begin at different ticks of a minute."""
 WARM_S = 2
@@ -71,7 +71,7 @@ async def run(bench: Bench) -> None:
     paths = [trace.angles_deg.astype(float).round(3).tolist() for trace in traces]
     options: dict[str, object] = {"tiles": PLAYER_TILES | {"segments": 1}, "fields": ["tiles.share"]}
     with tilehalo("--audience", folder, "--queue-s", 5) as server:
-        without, failed, _ = await saturate(server, Viewers(server.port, paths, options), bench.seconds / 5)
+        without, failed, _ = await saturate(server, Viewers(server.port, paths, options), bench.seconds / 10)
     with tilehalo("--audience", folder, "--queue-s", 5, "--learn") as server:
         learning, more, memory_mb = await saturate(server, Viewers(server.port, paths, options), bench.seconds)
         bench.bar("viewers who joined a minute's audience", server.metric("tilehalo_learned_blocks_total"), ">=", 990)
@@ -81,6 +81,9 @@ async def run(bench: Bench) -> None:
     bench.show("without --learn: messages a second", without)
     bench.show("with it", learning)
     bench.bar("throughput with --learn over that without", learning / without, ">=", 0.85)
-    half_mb = memory_mb[len(memory_mb) // 2]
-    bench.show("memory half way, MB", half_mb)
-    bench.bar("the most after that, over it", max(memory_mb[len(memory_mb) // 2 :]) / half_mb, "<", 1.1)
+    quarters_mb = [float(quarter.max()) for quarter in np.array_split(memory_mb, 4)]
+    for number, most_mb in enumerate(quarters_mb, 1):
+        bench.show(f"the most memory in quarter {number}, MB", most_mb)
+    bench.bar(
+        "the most in the second half, over that in the first", max(quarters_mb[2:]) / max(quarters_mb[:2]), "<", 1.1
+    )

@@ -22,11 +22,11 @@ from tilehalo.timing import STEP_S
 CACHE_BYTES = 96 << 20
 ENTRY_BYTES = 24 << 10
 """What even a missing block is charged, which bounds the files that `refresh` has to look at."""
-MOST_READS = 4096
+MOST_READS = 8192
 """Reads that may wait or be under way. Past it, a request goes without its audience."""
 MOST_THREADS = 32
-PATIENCE_S = 0.5
-"""How long `refresh` waits for the reads that it began."""
+PATIENCE_S, LIBRARY_PATIENCE_S = 0.2, 10.0
+"""How long `refresh` waits for the reads that it began, in a server and elsewhere."""
 
 Stamp = tuple[int, int, int] | None
 
@@ -99,7 +99,7 @@ class Audiences:
         """Begin to read a request's block, unless it is cached. The future never fails, and cannot be cancelled."""
         if video is None or (key := key_of(video)) in self._cache:
             return None
-        return self._begin(key)
+        return next(iter(self._begin([key], urgent=True)), None)
 
     def refresh(self) -> None:
         """Bring the cached blocks up to date. While the folder is gone they stay as they are, and this raises."""
@@ -110,7 +110,7 @@ class Audiences:
             # Not through the cache's own look-up, which would count as a use of each.
             entries = [(key, super(LRUCache, self._cache).__getitem__(key)) for key in self._cache]
         changed = [key for key, entry in entries if key not in self._reads and _stamp(entry.path) != entry.stamp]
-        wait([read for key in changed if (read := self._begin(key))], PATIENCE_S)
+        wait(self._begin(changed, urgent=False), PATIENCE_S if self._serving else LIBRARY_PATIENCE_S)
 
     def _entry(self, key: Key) -> _Entry | None:
         with self._guard:
@@ -152,17 +152,18 @@ class Audiences:
             self._keep(key, entry)
         return entry
 
-    def _begin(self, key: Key) -> Future[None] | None:
+    def _begin(self, keys: list[Key], urgent: bool) -> list[Future[None]]:
         """One read of a file however many ask, in a daemon thread: a stuck one holds up no other, nor the exit."""
         with self._guard:
-            if key not in self._reads and len(self._reads) < MOST_READS:
-                self._reads[key] = Future()
-                self._reads[key].set_running_or_notify_cancel()
-                self._waiting.append(key)
-                if self._threads < MOST_THREADS:
-                    Thread(target=self._read_waiting, name="audience-read", daemon=True).start()
-                    self._threads += 1
-            return self._reads.get(key)
+            for key in keys:
+                if key not in self._reads and len(self._reads) < MOST_READS:
+                    self._reads[key] = Future()
+                    self._reads[key].set_running_or_notify_cancel()
+                    (self._waiting.appendleft if urgent else self._waiting.append)(key)
+            if self._waiting and self._threads < MOST_THREADS:
+                Thread(target=self._read_waiting, name="audience-read", daemon=True).start()
+                self._threads += 1
+            return [self._reads[key] for key in keys if key in self._reads]
 
     def _read_waiting(self) -> None:
         while True:

@@ -113,7 +113,7 @@ def _choose(members: Members, new: Collection[int]) -> Block | None:
     is_new = np.array([viewer in new for viewer in viewers])
     # Counted in stretches of 5 s, so that a trace a few samples short does not lose its turn in the draw.
     core = rows[:, :, BEFORE:-AFTER].reshape(len(rows), 3, -1, FUTURE)
-    stretches = np.asarray(core.any(1).any(2), np.float32)
+    stretches = np.asarray(core.any((1, 3)), np.float32)
     filled = np.zeros(stretches.shape[1], np.float32)
     worth = stretches.sum(1)
     chosen: list[int] = []
