@@ -6,6 +6,7 @@ import { circle, frame, pointOn, wrap } from "./sphere.js";
 const STEPS_PER_S = 5;
 const FONT_PX = 12;
 const LABELLED_PX = 22; // a smaller tile has no room for a number
+const PLACE_DROP_PX = 16; // a place's badge hangs below it, clear of a view that rests there
 const FULL_WIDTH_PX = 720; // a narrower map has thinner lines
 const TIME_BEARINGS_DEG = [90, -55, 55, -125, 125]; // apart, so that rings that lie close do not hide each other's times
 const DARK = "#0b1020";
@@ -50,7 +51,8 @@ export class SphereMap {
     for (const { aheadS, centre, radiusDeg } of rings) {
       this.#tag(`${aheadS} s`, pointOn(centre, radiusDeg, TIME_BEARINGS_DEG[aheadS - 1]), "halo");
     }
-    for (const place of places) this.#tag(`${place.visits}×`, place.view, "places");
+    const belowDeg = (360 * PLACE_DROP_PX) / this.#width;
+    for (const place of places) this.#tag(`${place.visits}×`, [place.view[0], place.view[1] - belowDeg], "places");
     this.#line([view, [view[0] + 0.01, view[1]]], "path", 9, 1);
   }
 
