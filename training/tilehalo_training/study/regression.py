@@ -66,10 +66,12 @@ def measure(lab: Lab) -> Figures:
     for name, preset in totalled.items():
         trial = lab.trial(preset)
         models[name] = _quality(trial, _total(trial))
+    # Every share trains equally long and keeps its last weights, or less data would also mean less training.
+    steady = replace(short, steps=lab.size.share_steps, passes=lab.size.share_steps, checks=1)
     data: Figures = {"test": {}, OTHER: {}}
     for on, rows in data.items():
         for share in lab.size.shares:
-            trial = lab.trial(short, on, share)
+            trial = lab.trial(steady, on, share)
             rows[f"{share:g}"] = _errors(trial) | {
                 "aleatoric_deg2": _aleatoric(trial).mean(),
                 "epistemic_deg2": trial.forecast.epistemic().mean(),

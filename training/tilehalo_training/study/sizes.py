@@ -17,6 +17,8 @@ class Size:
     """Swept, beside each preset's own."""
     shares: tuple[float, ...]
     """Of the training traces, smallest first."""
+    share_steps: int
+    """The steps of the regression's fit on each share."""
     windows: int
     """The most test windows to predict."""
     traces: int
@@ -35,7 +37,6 @@ _FEW = 200
 FULL = Size(
     served=SERVED,
     thesis=THESIS,
-    # One check, at the end: if validation chose the step, less data would also mean less training.
     short=replace(
         SERVED, name="short", steps=600, checks=1, audience_share=0, pointer_share=0, calibration_windows=_FEW
     ),
@@ -51,6 +52,7 @@ FULL = Size(
     ),
     betas=(1e-2,),
     shares=(0.25, 0.5, 1),
+    share_steps=1_500,
     windows=6_525,
     traces=200,
     windows_per_trace=15,
@@ -70,6 +72,7 @@ SIZES = {
         narrow=_STEPWISE,
         betas=(_STEPWISE.beta,),
         shares=(0.5, 1),
+        share_steps=_FOLDED.steps,
         windows=400,
         traces=20,
         windows_per_trace=5,
