@@ -70,9 +70,11 @@ def replay(
     with Client(url, api_key, timeout_s=TIMEOUT_S) as client:
         model = client.predict([[0, 0]])["model"]
         typer.echo("\n".join([f"Model {model}", *report.setup_lines(setup)]))
-        sources = groupby(read_traces(traces), lambda trace: trace.source)
-        comparisons = [compare(client, list(source), setup, split, most) for _, source in sources]
-    typer.echo("\n".join(report.lines(comparisons)))
+        comparisons = []
+        for _, source in groupby(read_traces(traces), lambda trace: trace.source):
+            comparisons.append(compare(client, list(source), setup, split, most))
+            typer.echo("\n".join(report.file_lines(comparisons[-1])))
+    typer.echo("\n".join(report.closing_lines(comparisons)))
     if plot:
         report.plot(comparisons, plot)
 

@@ -56,7 +56,8 @@ def compare(client: Client, traces: Sequence[Trace], setup: Setup, split: str | 
 
     training = setup.viewings([trace for trace in traces if trace.split == "train"], min(most, MOST_TUNED))
     tuning = training or setup.viewings(replayed, min(most, MOST_TUNED))
-    width = max(WIDTHS, key=lambda w: play(tuning, player, partial(no_model, tiles=tiles, width=w)).quality[PLAYED])
+    tried = {w: play(tuning, player, partial(no_model, tiles=tiles, width=w), factors=[1]) for w in WIDTHS}
+    width = max(WIDTHS, key=lambda w: tried[w].quality.item())
 
     outcomes = {
         WHOLE: play(viewings, player, partial(whole_sphere, tiles=tiles)),

@@ -24,7 +24,7 @@ TILES_AT_ONCE = 20_000
 @dataclass(frozen=True)
 class Outcome:
     mbps: Floats
-    """The mean rate fetched, for each of `FACTORS`."""
+    """The mean rate fetched, for each factor."""
     quality: Floats
     """For each of them, the mean over the viewport's pixels of the log of their quality's Mbit/s."""
     stalls: int
@@ -38,17 +38,19 @@ class Outcome:
         return float(np.interp(quality, self.quality[pair], self.mbps[pair]))
 
 
-def play(viewings: Sequence[Viewing], player: Player, strategy: Strategy) -> Outcome:
+def play(
+    viewings: Sequence[Viewing], player: Player, strategy: Strategy, factors: Sequence[float] = FACTORS
+) -> Outcome:
     playbacks = [Playback(viewing, player) for viewing in viewings]
     at_once = TILES_AT_ONCE // player.tiles.layout.tiles
-    fetched, quality = np.zeros(len(FACTORS)), np.zeros(len(FACTORS))
+    fetched, quality = np.zeros(len(factors)), np.zeros(len(factors))
     for first in range(0, len(playbacks), at_once):
         playing = playbacks[first : first + at_once]
         while playing := [playback for playback in playing if not playback.ended]:
-            size, utility = _choose(playing, strategy(playing))
+            size, utility = _choose(playing, strategy(playing), factors)
             fetched += size.sum(axis=0)
             quality += utility.sum(axis=0)
-            for playback, played in zip(playing, size[:, PLAYED].tolist(), strict=True):
+            for playback, played in zip(playing, size[:, factors.index(1)].tolist(), strict=True):
                 playback.fetch(played)
     segments = sum(playback.segment for playback in playbacks)
     bytes_per_mbps = BYTES_PER_MBIT * player.tiles.segment_s
@@ -60,12 +62,12 @@ def play(viewings: Sequence[Viewing], player: Player, strategy: Strategy) -> Out
     )
 
 
-def _choose(playing: Sequence[Playback], share: Floats) -> tuple[Floats, Floats]:
+def _choose(playing: Sequence[Playback], share: Floats, factors: Sequence[float]) -> tuple[Floats, Floats]:
     """The bytes that each plan fetches, and the utility that its viewer then sees: (playbacks, factors) each."""
     sizes = np.array([playback.sizes for playback in playing])
     seen = np.array([playback.viewing.seen[playback.segment] for playback in playing], float)
-    budgets = np.outer([playback.budget_bytes for playback in playing], FACTORS)
-    chosen = climb(share.repeat(len(FACTORS), axis=0), sizes.repeat(len(FACTORS), axis=0), budgets.ravel())
+    budgets = np.outer([playback.budget_bytes for playback in playing], factors)
+    chosen = climb(share.repeat(len(factors), axis=0), sizes.repeat(len(factors), axis=0), budgets.ravel())
     chosen = chosen.reshape(*budgets.shape, -1).swapaxes(1, 2)  # (playbacks, tiles, factors)
     utility = np.take_along_axis(log_bitrate(sizes)[:, None], chosen, axis=-1)
     seen /= seen.sum(axis=1, keepdims=True)  # float32's error, times a log of bytes, would show

@@ -68,14 +68,16 @@ def setup_lines(setup: Setup) -> Iterator[str]:
         yield "That is outside the qualities' range, so there is little to choose. --budget-mbps scales the logs."
 
 
-def lines(comparisons: Sequence[Comparison]) -> Iterator[str]:
-    for one in comparisons:
-        part = f"the {one.split} split" if one.split else "all its traces"
-        tuned = "the train split" if one.tuned_on_train else "the same traces"
-        yield f"\n{one.source}: {one.segments:,} segments in {one.viewings:,} viewings of {part}"
-        yield f"The server had an audience of other viewers for {one.with_audience:,} of them."
-        yield f"The no-model spread has a width of {one.width:g}, tuned on {tuned}.\n"
-        yield from _table([one])
+def file_lines(one: Comparison) -> Iterator[str]:
+    part = f"the {one.split} split" if one.split else "all its traces"
+    tuned = "the train split" if one.tuned_on_train else "the same traces"
+    yield f"\n{one.source}: {one.segments:,} segments in {one.viewings:,} viewings of {part}"
+    yield f"The server had an audience of other viewers for {one.with_audience:,} of them."
+    yield f"The no-model spread has a width of {one.width:g}, tuned on {tuned}.\n"
+    yield from _table([one])
+
+
+def closing_lines(comparisons: Sequence[Comparison]) -> Iterator[str]:
     if len(comparisons) > 1:
         yield f"\nThe mean of the {len(comparisons)} files\n"
         yield from _table(comparisons)
