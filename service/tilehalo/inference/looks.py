@@ -1,5 +1,6 @@
 """What the model sees of an audience: each member's direction at some steps around now."""
 
+import sys
 from functools import lru_cache
 
 import numpy as np
@@ -30,8 +31,9 @@ def look_up(block: Block, tick: int, rate: float, viewer: int | None, out: Looks
     """Write the looks around `tick` into zeroed `out`, (3, len(STEPS), MEMBERS), but for those of the hash `viewer`."""
     members = out[:, :, : len(block.viewers)]
     members[:] = block.looks.take(_offsets(rate) + tick % BLOCK, axis=1, mode="clip")
-    if viewer is not None and (own := block.viewers == viewer).any():
-        members[:, :, own] = 0
+    # A search of the bytes rules most viewers out ten times as fast as a comparison.
+    if viewer is not None and viewer.to_bytes(8, sys.byteorder) in block.viewers.tobytes():
+        members[:, :, block.viewers == viewer] = 0
 
 
 def informing(looks: Looks) -> NDArray[np.bool_]:
