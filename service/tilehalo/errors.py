@@ -1,4 +1,4 @@
-"""Faults in what users hand us. Each reads as one plain line, and none knows of HTTP."""
+"""Faults that users are told of. Each reads as one plain line, and none knows of HTTP."""
 
 from typing import Any, Self
 
@@ -34,3 +34,18 @@ class RequestError(TilehaloError):
     def of(cls, error: ValidationError) -> Self:
         causes = error.errors(include_url=False, include_context=False, include_input=False)[:MAX_CAUSES]
         return cls([{"type": c["type"], "loc": ["body", *c["loc"]], "msg": c["msg"]} for c in causes])
+
+
+class Overloaded(TilehaloError):
+    """The server has no room for a request. `ran_out` names what it lacks."""
+
+    def __init__(self, ran_out: str) -> None:
+        super().__init__("the server is overloaded")
+        self.ran_out = ran_out
+
+
+class Failed(TilehaloError):
+    """The fault is the server's own."""
+
+    def __init__(self) -> None:
+        super().__init__("the server failed on this request; its log says where")

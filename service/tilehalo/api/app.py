@@ -5,27 +5,23 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from fastapi import FastAPI, HTTPException, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from pydantic import BaseModel
 
 from tilehalo.api import openapi
 from tilehalo.api.front import Front
 from tilehalo.engine.board import Board
 from tilehalo.engine.engine import Engine
 from tilehalo.engine.settings import Settings
+from tilehalo.request.messages import Health
 
 PLAYGROUND = Path(__file__).parent / "playground"
 CLIENT = Path(__file__).parent.parent / "client"
-
-
-class Health(BaseModel):
-    status: Literal["ok"] = "ok"
 
 
 def create_app(**options: Any) -> FastAPI:

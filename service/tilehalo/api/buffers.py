@@ -1,6 +1,6 @@
 """A bound on the bytes that a worker holds for its clients: bodies, kept poses and unread replies."""
 
-from tilehalo.engine.jobs import Overloaded
+from tilehalo.errors import Overloaded
 
 FREE_BYTES = 16 << 10
 """What any client may hold without being counted, so that ordinary viewers are served when the rest is taken."""

@@ -16,9 +16,9 @@ from tilehalo.api.posts import MAX_BODY_BYTES, Posts
 from tilehalo.api.refusals import HEADERS_OF, Refusal, status_of
 from tilehalo.api.stream import Streams
 from tilehalo.engine.engine import Engine
-from tilehalo.engine.jobs import Overloaded, error_json
+from tilehalo.engine.jobs import error_json
 from tilehalo.engine.metrics import REQUESTS, ROUTES, SHED, STATUSES
-from tilehalo.errors import TilehaloError
+from tilehalo.errors import Overloaded, TilehaloError
 
 FOREIGN = Refusal(403, "this origin is not allowed; the operator can allow it with --origin")
 

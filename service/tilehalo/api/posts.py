@@ -8,15 +8,15 @@ from starlette.types import Receive, Scope, Send
 from tilehalo.api.buffers import FREE_BYTES, Buffers
 from tilehalo.api.refusals import GONE, Refusal
 from tilehalo.engine.bulk import Call
-from tilehalo.engine.engine import Engine
-from tilehalo.engine.jobs import Job, Overloaded
+from tilehalo.engine.engine import Engine, OnLoop
+from tilehalo.engine.jobs import Job
 from tilehalo.engine.metrics import REQUEST_SECONDS, REQUESTS
+from tilehalo.errors import Overloaded
 from tilehalo.request.messages import MAX_REQUEST_BYTES
 from tilehalo.traces.upload import read_upload
 
 MAX_BODY_BYTES = {"/predict": MAX_REQUEST_BYTES, "/predict/batch": 16 << 20, "/trace": 16 << 20}
 SLOWEST_BYTES_PER_S = 100_000
-TOO_SLOW = "the request took too long to arrive"
 LONG_WAIT_S = 0.1
 """Asking whether a client is still there costs as much as a prediction, and few leave sooner than this."""
 
@@ -27,19 +27,20 @@ class Posts:
 
     async def answer(self, route: str, declared: int, scope: Scope, receive: Receive, send: Send) -> None:
         """Send the reply and count it, or raise why there is none. `declared` is the Content-Length."""
-        engine, (live, bulk) = self._engine, self._engine.batchers()
-        if not (live if route == "/predict" else bulk).has_room():  # before the body is read or cut, to shed cheaply
+        engine, on_loop = self._engine, self._engine.on_loop()
+        batcher = on_loop.live if route == "/predict" else on_loop.bulk
+        if not batcher.has_room():  # before the body is read or cut, to shed cheaply
             raise Overloaded("queue")
         try:
-            body = await self._read(receive, declared, MAX_BODY_BYTES[route], live.loop)
+            body = await self._read(receive, declared, MAX_BODY_BYTES[route], on_loop)
             arrived, status = engine.clock(), 200
             if route == "/predict":
-                live.submit(job := Job(body))
+                batcher.submit(job := Job(body))
                 reply = await job.outcome
             elif route == "/trace":
                 reply = await self._read_trace(body)
             else:
-                reply = await (call := Call()).answer(body, bulk)
+                reply = await (call := Call()).answer(body, batcher)
                 status = 500 if call.failed else 200
             if not isinstance(reply, bytes):
                 raise reply
@@ -65,25 +66,18 @@ class Posts:
         async with self._reading_trace:
             return await asyncio.to_thread(read_upload, file)
 
-    async def _read(self, receive: Receive, declared: int, limit: int, loop: asyncio.AbstractEventLoop) -> bytes:
-        task = asyncio.current_task(loop)
-        assert task
-        seconds = self._engine.settings.slow_s + min(declared or limit, limit) / SLOWEST_BYTES_PER_S
-        timer = loop.call_later(seconds, task.cancel, TOO_SLOW)  # asyncio.timeout would add 8% to a request
+    async def _read(self, receive: Receive, declared: int, limit: int, on_loop: OnLoop) -> bytes:
+        due = on_loop.deadlines.loop.time() + self._engine.settings.slow_s + (declared or limit) / SLOWEST_BYTES_PER_S
         parts, size, more = [], 0, declared <= limit
         try:
             while more and size <= limit:
-                if (message := await receive())["type"] != "http.request":
+                if (message := await on_loop.deadlines.wait(receive(), due))["type"] != "http.request":
                     raise Refusal(GONE, "the client hung up")
                 parts.append(part := message.get("body", b""))
                 size, more = size + len(part), message.get("more_body", False)
                 self._buffers.hold(receive, size)
-        except asyncio.CancelledError as cancelled:
-            if TOO_SLOW in cancelled.args and not task.uncancel():
-                raise Refusal(408, TOO_SLOW) from None
-            raise
-        finally:
-            timer.cancel()
-        if max(declared, size) > limit:
+        except TimeoutError:
+            raise Refusal(408, "the request took too long to arrive") from None
+        if declared > limit or size > limit:
             raise Refusal(413, f"the body is over the limit of {limit >> 20} MiB")
         return b"".join(parts)

@@ -1,7 +1,6 @@
 """Every way to say no, with its status."""
 
-from tilehalo.engine.jobs import Overloaded
-from tilehalo.errors import RequestError, TilehaloError, TraceError
+from tilehalo.errors import Overloaded, RequestError, TilehaloError, TraceError
 
 STATUS_OF: dict[type[TilehaloError], int] = {RequestError: 422, TraceError: 422, Overloaded: 503, TilehaloError: 500}
 GONE = 499  # the client left before its reply, so this is only ever counted

@@ -3,16 +3,19 @@
 import asyncio
 import random
 from contextlib import suppress
+from typing import Any
 
 from starlette import status
 from starlette.types import Receive, Scope, Send
 
 from tilehalo.api.buffers import Buffers
 from tilehalo.api.refusals import status_of
+from tilehalo.engine.batcher import Batcher
 from tilehalo.engine.engine import Engine
-from tilehalo.engine.jobs import Overloaded, error_json
+from tilehalo.engine.jobs import error_json
 from tilehalo.engine.metrics import REQUEST_SECONDS, REQUESTS, SHED, STREAMS
-from tilehalo.engine.streams import Message, Stream
+from tilehalo.engine.streams import Message
+from tilehalo.errors import Overloaded
 from tilehalo.request.messages import MAX_REQUEST_BYTES
 
 SUBPROTOCOL = "tilehalo"
@@ -26,15 +29,14 @@ RECONNECT = status.WS_1012_SERVICE_RESTART, "reconnect, and send the history aga
 class Streams:
     def __init__(self, engine: Engine, buffers: Buffers) -> None:
         self._engine, self._buffers = engine, buffers
-        self._closes_at: dict[Stream, float] = {}  # of each open stream, on the loop's clock
-        self._waiting: dict[Stream, asyncio.Timeout] = {}
+        self._closes_at: dict[asyncio.Task[Any] | None, float] = {}  # by each open stream's task, on the loop's clock
 
     def drain(self, within_s: float) -> None:
-        self._engine.draining, now = True, asyncio.get_running_loop().time()
-        for stream, closes_at in self._closes_at.items():
-            self._closes_at[stream] = min(closes_at, now + random.uniform(0, within_s))
-            if (timeout := self._waiting.get(stream)) and not timeout.expired():
-                timeout.reschedule(self._closes_at[stream])
+        self._engine.draining, now, due = True, asyncio.get_running_loop().time(), self._engine.on_loop().deadlines.due
+        for task, closes_at in self._closes_at.items():
+            self._closes_at[task] = min(closes_at, now + random.uniform(0, within_s))
+            if task in due:
+                due[task] = min(due[task], self._closes_at[task])
 
     async def answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         await receive()
@@ -50,42 +52,39 @@ class Streams:
             if close:
                 await send({"type": "websocket.close", "code": close[0], "reason": close[1]})
         if not (self._closes_at or self._engine.is_told_to_stop):  # it may be stopping, and a server waits for streams
-            await asyncio.to_thread(self._engine.flush)
+            await asyncio.to_thread(self._engine.capture.flush)
 
     async def _open(self, receive: Receive, send: Send) -> tuple[int, str] | None:
         """Answer until the stream must close, and say how. None means that the client has left."""
         engine, now = self._engine, asyncio.get_running_loop().time
         if len(self._closes_at) >= engine.settings.max_streams:
             raise Overloaded("streams")
-        stream = engine.open_stream()
-        self._closes_at[stream] = now() + engine.settings.stream_age_s * random.uniform(YOUNGEST_CLOSE, 1)
+        stream, task, (batcher, _, deadlines) = engine.open_stream(), asyncio.current_task(), engine.on_loop()
+        self._closes_at[task] = now() + engine.settings.stream_age_s * random.uniform(YOUNGEST_CLOSE, 1)
         engine.board.add(STREAMS)
         try:
-            while now() < self._closes_at[stream]:
+            while now() < self._closes_at[task]:
                 idle_at = now() + engine.settings.idle_s
-                async with asyncio.timeout_at(min(idle_at, self._closes_at[stream])) as self._waiting[stream]:
-                    message = await receive()
-                del self._waiting[stream]
+                message = await deadlines.wait(receive(), min(idle_at, self._closes_at[task]))
                 if message["type"] != "websocket.receive":
                     return None
                 if len(body := message.get("bytes") or (message.get("text") or "").encode()) > MAX_REQUEST_BYTES:
                     return TOO_BIG
-                await send({"type": "websocket.send", "text": await self._reply(stream, body)})
+                await send({"type": "websocket.send", "text": await self._reply(batcher, Message(body, stream))})
                 del message, body  # which an idle stream would go on holding
             return RECONNECT
         except TimeoutError:
-            return IDLE if idle_at < self._closes_at[stream] else RECONNECT
+            return IDLE if idle_at < self._closes_at[task] else RECONNECT
         finally:
-            del self._closes_at[stream]
-            self._waiting.pop(stream, None)
+            del self._closes_at[task]
             self._buffers.hold(stream, 0)
             engine.board.add(STREAMS, amount=-1)
             stream.close()
 
-    async def _reply(self, stream: Stream, body: bytes) -> str:
-        engine, arrived = self._engine, self._engine.clock()
-        self._buffers.hold(stream, len(body))
-        engine.batchers()[0].submit(message := Message(body, stream))
+    async def _reply(self, batcher: Batcher, message: Message) -> str:
+        engine, arrived, stream = self._engine, self._engine.clock(), message.stream
+        self._buffers.hold(stream, len(message.body))
+        batcher.submit(message)
         if isinstance(reply := await message.outcome, bytes):
             engine.board.add(REQUESTS, "/stream", 200)
             engine.board.observe(REQUEST_SECONDS, engine.clock() - arrived, "/stream")

@@ -7,11 +7,11 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from tilehalo.engine.board import Board
-from tilehalo.engine.jobs import Clock, Failed, Job, Overloaded
+from tilehalo.engine.jobs import Clock, Job
 from tilehalo.engine.logs import failure
 from tilehalo.engine.metrics import AUDIENCE_LOOKUPS, BATCH_SIZE, CONFIDENCE, INFERENCE_SECONDS
 from tilehalo.engine.reloader import Reloader
-from tilehalo.errors import RequestError
+from tilehalo.errors import Failed, Overloaded, RequestError
 from tilehalo.inference.predictor import Predictor
 from tilehalo.request.schema import PredictRequest
 
@@ -22,6 +22,8 @@ COST_PER_BODY_BYTE = 1 / 2000
 COST_PER_SAMPLE = 1 / 2
 COST_OF_TILES, COST_PER_TILE = 1, 1 / 400
 MIN_BATCH_COST, FIRST_BATCH_COST, MAX_BATCH_COST = 24, 96, 256
+SETTLING_ROUNDS = 3
+"""A request that has been read reaches the queue a round later. Left behind, it would pay for a batch of its own."""
 ALWAYS_ADMITTED = 32
 """So short a queue is never overload, however slow the model."""
 QUICKEST_PACE_S, PACES = 20e-6, 7
@@ -68,7 +70,14 @@ class Batcher:
         self._queue.append(job)
         if not self._scheduled:
             self._scheduled = True
-            self.loop.call_soon(self._turn)
+            self.loop.call_soon(self._settle, 0, SETTLING_ROUNDS)
+
+    def _settle(self, seen: int, rounds: int) -> None:
+        """Start the turn once a round of the event loop has brought no more jobs."""
+        if rounds and len(self._queue) > seen:
+            self.loop.call_soon(self._settle, len(self._queue), rounds - 1)
+        else:
+            self._turn()
 
     def _turn(self) -> None:
         started, waiting = self._clock(), len(self._queue)
@@ -119,12 +128,7 @@ class Batcher:
         """If not, the job waits aside for a thread, as its text again: a validated request takes ten times as much."""
         if request.tiles and (work := predictor.tile_preparation(request)):
             wait = self._await_table(job, self._builder.submit(work))
-        elif (
-            request.video
-            and predictor.audiences
-            and not job.late
-            and (read := predictor.audiences.fetch(request.video))
-        ):
+        elif predictor.audiences and not job.late and (read := predictor.audiences.fetch(request.video)):
             wait = self._await_audience(job, read)
         else:
             return True

@@ -1,8 +1,8 @@
 """A batch call. Each of its requests is treated like one sent alone."""
 
 from tilehalo.engine.batcher import Batcher
-from tilehalo.engine.jobs import Failed, Job, Outcome, Overloaded, error_json
-from tilehalo.errors import RequestError, TilehaloError
+from tilehalo.engine.jobs import Job, Outcome, error_json
+from tilehalo.errors import Failed, Overloaded, RequestError, TilehaloError
 from tilehalo.inference.predictor import Answer
 from tilehalo.request.messages import MAX_REQUEST_BYTES, split_batch
 from tilehalo.request.schema import PredictRequest

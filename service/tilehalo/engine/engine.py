@@ -4,10 +4,12 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from tilehalo.engine import metrics
 from tilehalo.engine.batcher import Batcher, Limits
 from tilehalo.engine.board import Board
+from tilehalo.engine.deadlines import Deadlines
 from tilehalo.engine.jobs import Clock
 from tilehalo.engine.logs import event
 from tilehalo.engine.reloader import Reloader
@@ -20,6 +22,12 @@ from tilehalo.store.capture import Capture
 POLL_S = 0.5
 STUCK_S = 10.0
 BULK = Limits(queue_s=2, patience_s=30, table_s=30, audience_s=2)
+
+
+class OnLoop(NamedTuple):
+    live: Batcher
+    bulk: Batcher  # the two queues take turns
+    deadlines: Deadlines
 
 
 class Engine:
@@ -35,7 +43,7 @@ class Engine:
                 raise TilehaloError(f"the audience folder {folder} does not exist")
         self._audiences = Audiences(folder, self._on_damaged_audience, serving=True) if folder else None
         self._audience_fault: str | None = None
-        self._capture = Capture(
+        self.capture = Capture(
             lambda name, amount, *labels: board.add(metrics.CAPTURE[name], *labels, amount=amount),
             record=settings.record,
             record_bytes=int(settings.record_mb * 1e6),
@@ -46,24 +54,23 @@ class Engine:
         self._sampler = Sampler(self.model, clock)
         self.draining = False  # not ready, but still answering
         self.is_told_to_stop = False  # a mounted app is not
-        self._flushing = threading.Lock()
         self._local = threading.local()
         self._stopping = threading.Event()
         self._watchers: list[threading.Thread] = []
 
-    def batchers(self) -> list[Batcher]:
-        """A live and a bulk queue, which take turns. Each loop has its own: a test client makes one a request."""
-        batchers: list[Batcher] | None = getattr(self._local, "batchers", None)
-        if not batchers or batchers[0].loop.is_closed():
-            batchers = [Batcher(limits, self.model, self.board, self.clock) for limits in (self._live, BULK)]
-            self._local.batchers = batchers
-        return batchers
+    def on_loop(self) -> OnLoop:
+        """Each event loop has its own: a test client makes one a request."""
+        own: OnLoop | None = getattr(self._local, "own", None)
+        if not own or own.live.loop.is_closed():
+            live, bulk = (Batcher(limits, self.model, self.board, self.clock) for limits in (self._live, BULK))
+            own = self._local.own = OnLoop(live, bulk, Deadlines())
+        return own
 
     def open_stream(self) -> Stream:
-        return Stream(self._sampler, self._capture.open())
+        return Stream(self._sampler, self.capture.open())
 
     def start(self) -> None:
-        self._capture.start()
+        self.capture.start()
         if not any(watcher.is_alive() for watcher in self._watchers):
             self._stopping.clear()
             polls = [(self.model.poll, metrics.MODEL_STALE), (self.poll_audiences, metrics.AUDIENCE_STALE)]
@@ -74,14 +81,9 @@ class Engine:
 
     def stop(self) -> None:
         self._stopping.set()
-        self._capture.close()
+        self.capture.close()
         for watcher in self._watchers:
             watcher.join(2 * POLL_S)
-
-    def flush(self) -> None:
-        with self._flushing:
-            self._capture.close()
-            self._capture.start()
 
     def _watch(self, poll: Callable[[], bool], stale: metrics.Gauge) -> None:
         while not self._stopping.wait(POLL_S):

@@ -15,17 +15,6 @@ Outcome = bytes | TilehaloError
 """A reply's JSON, or why there is none."""
 
 
-class Overloaded(TilehaloError):
-    def __init__(self, ran_out: str) -> None:
-        super().__init__("the server is overloaded")
-        self.ran_out = ran_out
-
-
-class Failed(TilehaloError):
-    def __init__(self) -> None:
-        super().__init__("the server failed on this request; its log says where")
-
-
 def error_json(error: TilehaloError) -> bytes:
     return orjson.dumps({"detail": error.detail if isinstance(error, RequestError) else str(error)})
 

@@ -47,18 +47,18 @@ class Stream:
 class Message(Job):
     def __init__(self, body: bytes, stream: Stream) -> None:
         super().__init__(body)
-        self._stream = stream
+        self.stream = stream
 
     def read(self) -> StreamMessage:
         message = StreamMessage.from_json(self.body)
-        self.kept = NEW_STREAM if message.reset else self._stream.kept
-        if self._stream.tap and message.viewer is None:  # so that it is never in its own audience
-            message.viewer = self._stream.tap.viewer
+        self.kept = NEW_STREAM if message.reset else self.stream.kept
+        if self.stream.tap and message.viewer is None:  # so that it is never in its own audience
+            message.viewer = self.stream.tap.viewer
         return message
 
     def finish(self, request: PredictRequest, answer: Answer) -> None:
         assert isinstance(request, StreamMessage)
-        stream = self._stream
+        stream = self.stream
         if stream.promise is None or request.reset or not stream.promise.score(answer.kept.poses):
             stream.promise = stream.sampler.sample(request, self.kept, answer)
         if stream.tap:

@@ -1,4 +1,6 @@
-"""What surrounds a request or a reply: a stream's message, a batch's envelope, and the shapes of errors."""
+"""What surrounds a request or a reply: a stream's message, a batch's envelope, the shapes of errors and probes."""
+
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -38,6 +40,10 @@ class Unanswered(BaseModel):
     """Why there is no answer, when the request's content is not at fault."""
 
     detail: str
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
 
 
 class BatchRequest(Strict):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 
 from cachetools import LRUCache
 
@@ -54,6 +54,7 @@ class Capture:
         self._count = count
         self._latest: LRUCache[int, Stretch] = LRUCache(MOST_RECENT_VIEWERS)
         self._closing = Event()
+        self._flushing = Lock()
         self._pending: list[Pending] = []
         self._jobs: list[tuple[str, Job, list[Job]]] = []
         self._threads: list[Thread] = []
@@ -88,6 +89,12 @@ class Capture:
         deadline = time.monotonic() + CLOSE_S
         while self._threads:
             self._threads.pop().join(max(deadline - time.monotonic(), 0))
+
+    def flush(self) -> None:
+        """Write all that has gathered, and carry on."""
+        with self._flushing:
+            self.close()
+            self.start()
 
     def _on_unrecorded(self, reason: str) -> None:
         self._count("unrecorded_streams", 1, reason)

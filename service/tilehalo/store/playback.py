@@ -176,10 +176,9 @@ class Tap:
 
     def _thinned(self, poses: Floats) -> bytes:
         """The first pose of each slot of the stream's clock."""
-        before = self._slot
-        if len(poses) == 1:  # the usual message, for which NumPy would take most of the time
-            self._slot = (poses.item(0) * MOST_HZ + 0.01) // 1
-            return poses.tobytes() if self._slot > before else b""
-        slots = np.concatenate([[before], (poses[:, 0] * MOST_HZ + 0.01) // 1])
-        self._slot = slots.item(-1)
-        return poses.compress(slots[1:] > slots[:-1], axis=0).tobytes()
+        firsts = []
+        for index, time_s in enumerate(poses[:, 0].tolist()):  # for a message's few poses, quicker than NumPy
+            if (slot := (time_s * MOST_HZ + 0.01) // 1) > self._slot:
+                self._slot = slot
+                firsts.append(index)
+        return (poses if len(firsts) == len(poses) else poses[firsts]).tobytes()

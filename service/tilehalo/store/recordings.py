@@ -20,7 +20,8 @@ from tilehalo.store.audience_folder import LOCK, MIN_FILE_BYTES
 from tilehalo.store.blocks import pseudonym, viewer_hash
 from tilehalo.store.forgotten import Forgotten
 from tilehalo.store.playback import POSE_BYTES, Count, Gathered, Pending, on_video_clock
-from tilehalo.traces import write_rows
+from tilehalo.traces import write_recording
+from tilehalo.traces.rows import Rows, Viewing
 
 EVERY_S, EVERY_POSES = 10.0, 100_000
 MOMENT = "%Y%m%dT%H%M%SZ"
@@ -35,9 +36,9 @@ class Recorder:
         if not os.access(directory, os.W_OK | os.X_OK):
             raise TilehaloError(f"{directory}: cannot record into a folder that is not writable")
         # A first write loads pyarrow and what it finds installed, which takes a second that replies must not wait for.
-        zero = np.zeros(1)
         with TemporaryDirectory(prefix=".", dir=directory) as trial:
-            write_rows(Path(trial) / ".trial.parquet", ["video"], ["viewer"], zero, zero, zero, [0])
+            one_pose = Rows([Viewing("video", "viewer")], np.zeros(1, np.intp), np.zeros(1), np.zeros((1, 2)))
+            write_recording(Path(trial) / ".trial.parquet", one_pose)
         self.directory, self.limit_bytes, self._count = directory, limit_bytes, count
         self.pending = Pending()
         self._unchecked_bytes = limit_bytes
@@ -69,13 +70,11 @@ class Recorder:
             self._trim()
 
     def _write(self, gathered: Gathered) -> int:
-        owner, time_s, angles_deg = on_video_clock(gathered)
-        names = [(s.viewing.video, pseudonym(s.viewing.viewer), s.number) for s in gathered]
-        video, viewer, number = np.array(names, object)[owner].T.tolist()
+        viewings = [Viewing(s.viewing.video, pseudonym(s.viewing.viewer), None, str(s.number)) for s in gathered]
         moment = time.strftime(MOMENT, time.gmtime())
         # The names sort by time, which is the order in which readers join a stretch that spans files.
         path = self.directory / f"recording-{moment}-{time.time_ns() % 10**9:08x}{secrets.token_hex(2)}.parquet"
-        write_rows(path, video, viewer, time_s, angles_deg[:, 0], angles_deg[:, 1], number)
+        write_recording(path, Rows(viewings, *on_video_clock(gathered)))
         return path.stat().st_size
 
     def _trim(self) -> None:

@@ -88,7 +88,12 @@ def write_rows(
     viewing = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int32)
     poses = np.column_stack([viewing, time_s, yaw_deg, pitch_deg]).astype(np.float64)  # refuses unequal lengths
     viewings = [Viewing(str(video), str(viewer), None, str(stretch)) for video, viewer, stretch in numbers]
-    _write(Path(path), Rows(viewings, viewing, poses[:, 1], poses[:, 2:]), recorded=True)
+    write_recording(Path(path), Rows(viewings, viewing, poses[:, 1], poses[:, 2:]))
+
+
+def write_recording(path: Path, rows: Rows) -> None:
+    """The same from arrays, with no Python for each pose: in a server, that would hold up the replies."""
+    _write(path, rows, recorded=True)
 
 
 def check_destination(path: Path) -> None:

@@ -72,7 +72,7 @@ class Rig:
 
     def submit(self, request, stream=None):
         job = Message(encode(request), stream) if stream else Job(encode(request))
-        self.engine.batchers()[0].submit(job)
+        self.engine.on_loop().live.submit(job)
         return job.outcome
 
     async def ask(self, request, stream=None):

@@ -3,8 +3,8 @@ import threading
 
 from tests.service.api.wire import PLAIN, POISON, assert_same, looking, predictor
 from tests.service.engine.rig import CLOCK, plain, simulated, turns
-from tilehalo.engine.jobs import Failed, Overloaded
-from tilehalo.errors import RequestError
+from tilehalo.engine.batcher import SETTLING_ROUNDS
+from tilehalo.errors import Failed, Overloaded, RequestError
 
 TILED = PLAIN | {"tiles": {"columns": 12, "rows": 6}, "fields": ["tiles.halo"]}
 
@@ -27,8 +27,18 @@ async def test_requests_of_one_turn_share_a_batch_and_each_gets_its_own_row(rig)
 @simulated
 async def test_a_lone_request_waits_for_no_timer(rig):
     outcome = rig.submit(PLAIN)
-    await turns(1)
+    await turns(2)
     assert outcome.done()
+
+
+@simulated
+async def test_a_request_that_comes_a_round_later_joins_the_batch_but_a_trickle_cannot_hold_it_back(rig):
+    outcomes = []
+    for _ in range(SETTLING_ROUNDS + 1):
+        outcomes.append(rig.submit(PLAIN))
+        await turns(1)
+    assert all(outcome.done() for outcome in outcomes)
+    assert rig.total("batch_size_count") == 1
 
 
 @simulated
@@ -67,7 +77,7 @@ async def test_overload_is_shed_at_the_measured_pace_and_then_passes(rig):
 async def test_one_slow_batch_is_not_overload(rig):
     rig.cost_s = 0.005
     first = [rig.submit(PLAIN) for _ in range(400)]
-    await turns(1)
+    await first[0]
     rig.cost_s = 0
     assert {type(await outcome) for outcome in first + [rig.submit(PLAIN) for _ in range(100)]} == {bytes}
 
@@ -76,6 +86,7 @@ async def test_one_slow_batch_is_not_overload(rig):
 async def test_batches_shrink_until_they_hold_the_loop_briefly(rig):
     rig.cost_s = 0.0001
     outcomes, longest_s = [rig.submit(PLAIN) for _ in range(800)], []
+    await turns(1)
     while not outcomes[-1].done():
         began = CLOCK.now
         await turns(1)

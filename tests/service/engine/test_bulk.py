@@ -3,11 +3,11 @@ import asyncio
 from tests.service.api.wire import PLAIN, POISON, assert_same, encode, looking, predictor
 from tests.service.engine.rig import plain, simulated, turns
 from tilehalo.engine import bulk
-from tilehalo.engine.jobs import Overloaded
+from tilehalo.errors import Overloaded
 
 
 async def batch(rig, requests, call=None):
-    return plain(await (call or bulk.Call()).answer(encode({"requests": requests}), rig.engine.batchers()[1]))
+    return plain(await (call or bulk.Call()).answer(encode({"requests": requests}), rig.engine.on_loop().bulk))
 
 
 @simulated

@@ -42,7 +42,7 @@ def test_the_oldest_recordings_give_way_and_are_counted_and_nothing_else_does(tm
 
 def test_a_failed_write_is_counted(tmp_path, monkeypatch):
     worker = Worker(tmp_path, learn=False, record=True)
-    monkeypatch.setattr(recordings, "write_rows", lambda *_: (tmp_path / "gone" / "file").touch())
+    monkeypatch.setattr(recordings, "write_recording", lambda *_: (tmp_path / "gone" / "file").touch())
     with pytest.raises(FileNotFoundError):
         worker.watch([person(0, 10)])
     assert +worker.counts == {"recording_dropped": 10}
