@@ -30,7 +30,7 @@ def main(
         float | None, typer.Option(min=0.1, max=3600, help="The length of one measurement; each trial has its own.")
     ] = None,
     repeats: Annotated[int, typer.Option(min=1, max=20)] = 3,
-    thesis: Annotated[Path | None, typer.Option(help="A full-size thesis bundle, for presets and gpu.")] = None,
+    thesis: Annotated[Path | None, typer.Option(help="A full-size thesis bundle, for gpu.")] = None,
     peers: Annotated[
         Path | None, typer.Option(help="Where to keep the peers' environment; a temporary folder unless given.")
     ] = None,

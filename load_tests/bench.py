@@ -14,7 +14,7 @@ from load_tests.generator import Generator
 from load_tests.replies import wrong_replies
 from load_tests.servers import Server
 from load_tests.tally import Tally
-from load_tests.workloads import VIEWER_HZ, Workload
+from load_tests.workloads import Workload
 from tilehalo import Predictor
 from tilehalo.errors import TilehaloError
 from tilehalo.store.audiences import add_traces
@@ -109,15 +109,3 @@ class Bench:
         """For each workload, its saturated rate at each repeat. They take turns, so that noise falls on all alike."""
         rounds = [[(await self.saturated(server, w)).per_s for w in workloads] for _ in range(self.repeats)]
         return [list(rates) for rates in zip(*rounds, strict=True)]
-
-    async def held(self, server: Server, workload: Workload, peak_per_s: float) -> float:
-        """The most viewers at 5 Hz with a p99 under 10 ms, by bisection to 3% of the saturated rate."""
-        low, high = 0.0, peak_per_s / VIEWER_HZ
-        async with Generator(server.port, workload, 0) as generator:
-            for _ in range(5):
-                viewers = max(1, round((low + high) / 2))
-                await generator.resize(viewers if workload.route == "/stream" else CONNECTIONS)
-                await generator.pace(viewers * VIEWER_HZ, 1 / VIEWER_HZ)
-                tally = self.check(await generator.pace(viewers * VIEWER_HZ, self.seconds), workload)
-                low, high = (viewers, high) if tally.ms(99) < HELD_P99_MS else (low, viewers)
-        return low

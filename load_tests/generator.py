@@ -52,6 +52,11 @@ class Generator:
             if not await self.settled():
                 raise ConnectionError(f"The server kept only {len(self.free)} of {connections} connections open.")
 
+    async def greet(self, peak_per_s: float) -> None:
+        """One message on each connection, unhurried. A stream's first is long, and is not what is to be timed."""
+        per_s = peak_per_s / 3
+        await self.pace(per_s, len(self.links) / per_s)
+
     async def saturate(self, seconds: float) -> Tally:
         """Closed loop: each connection sends again as soon as it has its reply."""
 

@@ -55,9 +55,10 @@ class Server:
         parent = psutil.Process(self.process.pid)
         return [parent, *parent.children(recursive=True)]
 
-    def memory_mb(self) -> float:
-        """Resident memory, summed over all of its processes."""
-        return sum(member.memory_info().rss for member in self.family()) / 1e6
+    def memory_mb(self, *, family: bool = True) -> float:
+        """Resident memory, summed over its processes. Finding them takes long enough to disturb a timed load."""
+        members = self.family() if family else [psutil.Process(self.process.pid)]
+        return sum(member.memory_info().rss for member in members) / 1e6
 
     def cpu_s(self) -> float:
         return float(sum(sum(member.cpu_times()[:2]) for member in self.family()))

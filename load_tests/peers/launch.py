@@ -8,9 +8,9 @@ from pathlib import Path
 
 import orjson
 
-from load_tests import ROOT
+from load_tests import LOOPBACK, ROOT
 from load_tests.bench import Bench
-from load_tests.servers import Server, free_port, running
+from load_tests.servers import Server, Word, free_port, running
 
 Settings = dict[str, str | int]
 
@@ -25,7 +25,7 @@ def install(folder: Path) -> Path:
         venv.create(folder, with_pip=True)
     pins = [f"{found.name}=={found.version}" for found in distributions() if found.name.lower() in SHARED]
     requirements = Path(__file__).with_name("requirements.txt")
-    subprocess.run([python, "-m", "pip", "install", "-qq", "-r", requirements, "-e", ROOT, *pins], check=True)
+    subprocess.run([python, "-m", "pip", "install", "-qqq", "-r", requirements, "-e", ROOT, *pins], check=True)
     return python
 
 
@@ -39,3 +39,11 @@ def peer(bench: Bench, python: Path, name: str, settings: Settings) -> AbstractC
         "TMPDIR": str(bench.folder),
     }
     return running([python, "-m", f"load_tests.peers.on_{name.lower()}"], port, env=env)
+
+
+def granian(bench: Bench, python: Path) -> AbstractContextManager[Server]:
+    """Our own app, under another ASGI server."""
+    port = free_port()
+    serve: list[Word] = [python, "-m", "granian", "--interface", "asgi", "--loop", "uvloop", "--http", "1"]
+    serve += ["--host", LOOPBACK, "--port", port, "--factory", "tilehalo.api:create_app"]
+    return running(serve, port, env={"TILEHALO_AUDIENCE": str(bench.audience)})

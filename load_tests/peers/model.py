@@ -1,5 +1,6 @@
-"""What every peer runs: our predictor and our JSON writer, so that only the server differs."""
+"""What every peer runs: our predictor, validation and JSON writer, so that only the server differs."""
 
+import gc
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +19,8 @@ NO_TELEMETRY: Any = {"tracing": False, "metrics": False, "logs": False}
 class Model:
     def __init__(self) -> None:
         self.predictor = Predictor(audience=SETTINGS["audience"])
+        gc.set_threshold(20_000)  # as `tilehalo serve` does
+        gc.freeze()
 
     def replies(self, requests: Sequence[PredictRequest]) -> list[bytes]:
         for request in requests:

@@ -1,6 +1,4 @@
-"""LitServe: a FastAPI front that batches for a worker process."""
-
-from typing import Any
+"""LitServe: a FastAPI front and a worker process, one request at a time."""
 
 from fastapi import Response
 from litserve import LitAPI, LitServer
@@ -17,14 +15,13 @@ class Predict(LitAPI):  # type: ignore[misc]
     def decode_request(self, request):  # type: ignore[no-untyped-def]  # LitServe would route by an annotation
         return PredictRequest.from_python(request)
 
-    def predict(self, x: Any) -> list[bytes] | bytes:
-        return self.model.replies(x) if self.max_batch_size > 1 else self.model.replies([x])[0]
+    def predict(self, request: PredictRequest) -> bytes:
+        return self.model.replies([request])[0]
 
     def encode_response(self, output: bytes) -> Response:
         return Response(output, media_type="application/json")
 
 
 if __name__ == "__main__":
-    api = Predict(max_batch_size=SETTINGS["batch"], batch_timeout=SETTINGS.get("wait_ms", 0) / 1e3)
-    server = LitServer(api, accelerator="cpu", fast_queue=SETTINGS["fast_queue"])
+    server = LitServer(Predict(), accelerator="cpu", fast_queue=True)
     server.run(host=LOOPBACK, port=SETTINGS["port"], log_level="warning", generate_client_file=False)
