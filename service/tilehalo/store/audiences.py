@@ -4,7 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Lock, Thread
 
@@ -25,6 +25,8 @@ ENTRY_BYTES = 24 << 10
 MOST_READS = 8192
 """Reads that may wait or be under way. Past it, a request goes without its audience."""
 MOST_THREADS = 32
+UNUSED_REFRESHES = 20
+"""A changed block that nobody has asked for in this long is dropped, not read again."""
 PATIENCE_S, LIBRARY_PATIENCE_S = 0.2, 10.0
 """How long `refresh` waits for the reads that it began, in a server and elsewhere."""
 
@@ -42,6 +44,8 @@ class _Entry:
     block: Block | None
     path: Path
     stamp: Stamp
+    used_at: int
+    """In refreshes since the start."""
 
 
 _STALE: Stamp = (-1, -1, -1)
@@ -76,6 +80,7 @@ class Audiences:
         self._waiting: deque[Key] = deque()
         self._threads = 0
         self._guard = Lock()  # of the four above. No lock is held across a read of the disk
+        self._refreshes = 0
         self._journals: set[str] = set()
         self._news: journals.Index = {}
         self._laying = Lock()  # so that a block that is being read misses no journal that arrives meanwhile
@@ -93,7 +98,10 @@ class Audiences:
         entry = self._entry(key)
         if entry is None and not self._serving:
             entry = self._load(key)
-        return entry.block if entry else None
+        if entry is None:
+            return None
+        entry.used_at = self._refreshes
+        return entry.block
 
     def fetch(self, video: Video | None) -> Future[None] | None:
         """Begin to read a request's block, unless it is cached. The future never fails, and cannot be cancelled."""
@@ -109,8 +117,16 @@ class Audiences:
         with self._guard:
             # Not through the cache's own look-up, which would count as a use of each.
             entries = [(key, super(LRUCache, self._cache).__getitem__(key)) for key in self._cache]
-        changed = [key for key, entry in entries if key not in self._reads and _stamp(entry.path) != entry.stamp]
-        wait(self._begin(changed, urgent=False), PATIENCE_S if self._serving else LIBRARY_PATIENCE_S)
+        changed = [(key, e) for key, e in entries if key not in self._reads and _stamp(e.path) != e.stamp]
+        self._refreshes += 1
+        wanted = []
+        for key, entry in changed:
+            if self._refreshes - entry.used_at <= UNUSED_REFRESHES:
+                wanted.append(key)
+            else:
+                with self._guard:
+                    self._cache.pop(key, None)
+        wait(self._begin(wanted, urgent=False), PATIENCE_S if self._serving else LIBRARY_PATIENCE_S)
 
     def _entry(self, key: Key) -> _Entry | None:
         with self._guard:
@@ -133,7 +149,7 @@ class Audiences:
             for key, pieces in news.items():
                 self._news.setdefault(key, bytearray()).extend(pieces)
                 if (old := self._entry(key)) and (block := journals.lay_over(old.block, pieces)) is not old.block:
-                    self._keep(key, _Entry(block, old.path, old.stamp))
+                    self._keep(key, replace(old, block=block))
 
     def _keep(self, key: Key, entry: _Entry) -> None:
         with self._guard:
@@ -141,7 +157,9 @@ class Audiences:
 
     def _load(self, key: Key) -> _Entry:
         path = block_path(self.directory, key)
-        entry = _Entry(None, path, _stamp(path))  # stamped first, so that a change during the read is seen
+        old = self._entry(key)
+        # Stamped first, so that a change during the read is seen.
+        entry = _Entry(None, path, _stamp(path), old.used_at if old else self._refreshes)
         try:
             stored = audience_files.read(path)
             entry.block = stored.block if stored else None

@@ -143,3 +143,14 @@ def test_a_vanished_folder_is_reported_and_stops_no_worker(tmp_path):
     assert (old.block(("film", 0)) is None, new.block(("film", 0)) is None) == (False, True)
     shutil.move(tmp_path / "away", folder)
     until(lambda: new.refresh() or new.block(("film", 0)))
+
+
+def test_only_the_blocks_in_use_are_read_again(tmp_path):
+    store = Audiences(tmp_path)
+    store.block(("over", 0))
+    for _ in range(module.UNUSED_REFRESHES):
+        store.block(("film", 0))
+        store.refresh()
+    add_traces(tmp_path, crowd() + crowd("over"))
+    store.refresh()
+    assert (store.cached(("film", 0)) is not None, store.is_cached(("over", 0))) == (True, False)
