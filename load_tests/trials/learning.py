@@ -42,7 +42,9 @@ class Viewers(Generator):
             link.position = self.numbers[link] % SPREAD
         number, tick = self.numbers[link], link.position
         video = {"id": f"video {number}", "time_s": tick * STEP_S}
-        body = orjson.dumps({"history": [self.paths[number][tick]], "video": video} | self.options)
+        body = orjson.dumps(
+            {"history": [self.paths[number][tick]], "video": video, "viewer": f"viewer {number}"} | self.options
+        )
         self.messages[tick] = Frame(Opcode.TEXT, body).serialize(mask=True)
         super().send(link, due)
 
@@ -71,7 +73,7 @@ async def run(bench: Bench) -> None:
     paths = [trace.angles_deg.astype(float).round(3).tolist() for trace in traces]
     options: dict[str, object] = {"tiles": PLAYER_TILES | {"segments": 1}, "fields": ["tiles.share"]}
     with tilehalo("--audience", folder, "--queue-s", 5) as server:
-        without, failed, _ = await saturate(server, Viewers(server.port, paths, options), bench.seconds / 10)
+        without, failed, _ = await saturate(server, Viewers(server.port, paths, options), bench.seconds / 2)
     with tilehalo("--audience", folder, "--queue-s", 5, "--learn") as server:
         learning, more, memory_mb = await saturate(server, Viewers(server.port, paths, options), bench.seconds)
         bench.bar("viewers who joined a minute's audience", server.metric("tilehalo_learned_blocks_total"), ">=", 990)

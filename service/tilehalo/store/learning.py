@@ -26,8 +26,8 @@ from tilehalo.store.playback import POSE_BYTES, Count, Gathered, Pending, Stretc
 from tilehalo.traces.grid import on_grid
 from tilehalo.traces.rows import Rows
 
-REVIEW_TICKS = 25
-"""A row is judged each time that it has doubled, and at least this often."""
+REVIEW_TICKS, SETTLED_TICKS = 25, 100
+"""A row is judged each time that it has doubled, and at least this often: less once it is a member of long standing."""
 YOUNG_TICKS = 75
 """Until a member's row is this long it joins again at each review, since a blurred copy takes that long to show."""
 IDLE_S = 30.0
@@ -175,6 +175,8 @@ class Learner:
                 row.sending = False
             elif not (is_member and row.sending) or row.ticks < YOUNG_TICKS:
                 candidates[row.key].append(row)
+            elif row.ticks > SETTLED_TICKS:
+                row.review_at = row.ticks + SETTLED_TICKS
         for key, own in candidates.items():
             block = join(self._audiences.cached(key), {row.viewing.viewer: row.looks for row in own})
             members = [] if block is None else block.viewers.tolist()
