@@ -103,6 +103,7 @@ def _announce(host: str, port: int, workers: int) -> None:
 def worker_app() -> Front:
     """The app of `create_app`. Nobody can add middleware here, so `Front` goes outside FastAPI's own, which is slow."""
     logs.configure()
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own would keep 30 MB between recordings
     settings = Settings.read()
     board = Board(settings.metrics_dir)
     try:

@@ -23,7 +23,7 @@ from tilehalo.store.playback import POSE_BYTES, Count, Gathered, Pending, on_vid
 from tilehalo.traces import write_recording
 from tilehalo.traces.rows import Rows, Viewing
 
-EVERY_S, EVERY_POSES = 10.0, 100_000
+EVERY_S, EVERY_POSES = 10.0, 25_000
 MOMENT = "%Y%m%dT%H%M%SZ"
 OWN_FILE = re.compile(r"recording-(\d{8}T\d{6}Z)-[0-9a-f]{12}\.parquet")
 
