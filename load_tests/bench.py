@@ -10,6 +10,8 @@ from pathlib import Path
 from time import perf_counter
 from typing import Literal
 
+import numpy as np
+
 from load_tests.generator import Generator
 from load_tests.replies import wrong_replies
 from load_tests.servers import Server
@@ -37,7 +39,8 @@ def written(figure: Figure) -> str:
 
 
 def ratios(above: Sequence[float], below: Sequence[float]) -> list[float]:
-    return [a / b if b else math.inf for a, b in zip(above, below, strict=True)]
+    """Not a number where there is nothing to compare with, so that no bar is met."""
+    return [a / b if b else math.nan for a, b in zip(above, below, strict=True)]
 
 
 @dataclass
@@ -79,7 +82,7 @@ class Bench:
 
     def bar(self, name: str, figure: Figure, relation: Literal["<", "<=", "==", ">=", ">"], bar: float) -> None:
         """Of several repeats, the median is judged."""
-        met = RELATIONS[relation](statistics.median(figure) if isinstance(figure, Sequence) else figure, bar)
+        met = RELATIONS[relation](np.median(figure), bar)
         self.show(name, figure, f"{'met' if met else 'MISSED'}: {relation} {written(bar)}")
         if not met:
             self.missed.append(name)

@@ -23,7 +23,9 @@ VIEWER_HZ = 1 / STEP_S
 PLAYER_TILES = {"columns": 12, "rows": 6}
 POSES_PER_S, MEMORY_S = 10, 60
 """What the JavaScript client sends of the head's motion, and how much of it it keeps."""
-PAGE_AGE_S = 100.123
+PAGE_AGE_S = 100
+FRAME_JITTER_S = 0.004
+"""A page's poses never fall on the model's steps, so the server has to interpolate them."""
 PLAN_HZ = 1
 KEPT_S = 25
 """After so much of a viewing, the state that the server keeps for a stream has stopped growing."""
@@ -77,7 +79,8 @@ def players(traces: Sequence[Trace], **options: Any) -> list[Request]:
 def viewings(traces: Sequence[Trace], question: Request, *, hz: float, past_s: float) -> list[Request]:
     """The JavaScript client's requests: a question `hz` times a second, each with the last `past_s` of timed poses."""
     each, past = round(POSES_PER_S / hz), round(past_s * POSES_PER_S)
-    times_s = np.arange(past + (RUN - 1) * each) / POSES_PER_S
+    count = past + (RUN - 1) * each
+    times_s = np.arange(count) / POSES_PER_S + np.random.default_rng(0).uniform(0, FRAME_JITTER_S, count)
     requests = []
     for number, (trace, first, angles_deg) in enumerate(_clips(traces, int(times_s[-1] / STEP_S) + 2)):
         path = resample(np.arange(len(angles_deg)) * STEP_S, angles_deg, times_s).round(2).tolist()

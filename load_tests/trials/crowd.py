@@ -23,6 +23,7 @@ async def run(bench: Bench) -> None:
             load, most_mb = asyncio.create_task(viewers.pace(STREAMS * PLAN_HZ, bench.seconds)), 0.0
             while not (await asyncio.wait([load], timeout=0.2))[0]:
                 most_mb = max(most_mb, server.memory_mb(family=False))
+            shared_mb = server.family()[0].memory_info().shared / 1e6
         bench.bar("poses recorded", server.metric("tilehalo_recorded_poses_total"), ">", 0)
         bench.bar("poses dropped from the recordings", server.metric("tilehalo_recording_dropped_total"), "==", 0)
     tally = bench.check(load.result(), workload)
@@ -33,4 +34,5 @@ async def run(bench: Bench) -> None:
     bench.show("the longest wait in each second, ms", longest_ms)
     bench.bar("failed messages", tally.failed, "==", 0)
     bench.show("memory for each stream, kB", (most_mb - before_mb) * 1e3 / STREAMS)
+    bench.show("libraries' pages, which workers share, MB", shared_mb)
     bench.bar("the most memory, MB", most_mb, "<", 300)

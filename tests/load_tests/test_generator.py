@@ -9,16 +9,16 @@ import pytest
 import uvloop
 
 from load_tests import LOOPBACK
-from load_tests.bench import Bench
+from load_tests.bench import Bench, ratios
 from load_tests.generator import Generator
 from load_tests.replies import wrong_replies
 from load_tests.servers import ALL_CORES, tilehalo
 from load_tests.tally import UNANSWERED
-from load_tests.workloads import Workload, players
+from load_tests.workloads import Workload, plan_posts, plan_streams, players
 from tilehalo import Predictor
 from tilehalo_training.data.synthetic import synthesise
 
-TRACES = synthesise("viewers", videos=2, viewers=4, seconds=30)
+TRACES = synthesise("viewers", videos=2, viewers=4, seconds=130)
 EMPTY = Workload.posts([{}])
 
 
@@ -82,9 +82,22 @@ def test_real_replies_pass_the_check_and_another_requests_do_not():
             assert wrong_replies(tally, workload, predictors) == (checked, checked)
 
 
+def test_a_plan_on_a_stream_sends_a_second_of_poses_and_as_a_post_a_minute():
+    streams, posts = plan_streams(TRACES), plan_posts(TRACES)
+    (first,), (second,), (posted,) = *streams.requests[:2], posts.requests[0]
+    assert second["history"][:-10] == first["history"]
+    assert second["times_s"][-1] - first["times_s"][-1] == pytest.approx(1, abs=0.01)
+    assert len(streams.messages[1]) < 600
+    assert posted["times_s"][-1] - posted["times_s"][0] == pytest.approx(60, abs=0.2)
+    for request in (second, posted):
+        (segment,) = Predictor().predict(**request)["tiles"]
+        assert sum(segment["share"]) == pytest.approx(1)
+
+
 def test_a_bar_judges_the_median_and_remembers_a_miss(tmp_path, capsys):
     bench = Bench([], tmp_path, 1, 3)
     bench.bar("quick", [1, 5, 6], ">=", 4)
     bench.bar("slow", [1, 3, 9], ">=", 4)
-    assert bench.missed == ["slow"]
+    bench.bar("against nothing", ratios([5, 5, 5], [1, 0, 1]), ">=", 4)
+    assert bench.missed == ["slow", "against nothing"]
     assert "3 (1 to 9)  MISSED: >= 4" in capsys.readouterr().out
