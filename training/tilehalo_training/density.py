@@ -12,14 +12,14 @@ from sklearn.mixture import GaussianMixture
 from tilehalo.geometry.sphere import Floats, Ints
 from tilehalo.timing import PAST
 from tilehalo.traces import Trace
-from tilehalo_training.data.pointer import pointer_traces
+from tilehalo_training.data.pointer import SNAPS_DEG, pointer_traces
 from tilehalo_training.data.variety import any_length
 from tilehalo_training.data.windows import Windows
 from tilehalo_training.model.network import Network
 
 WINDOWS_PER_COMPONENT = 1_500
-POINTERS = {"drags": 0.4, "keys": 0.2, "snaps": 0.15}
-STEADY = 0.05
+POINTERS = {"drags": 0.37, "keys": 0.17, "snaps": 0.13}
+SMOOTHED = {"steady": 0.06, "steady with snaps": 0.08}
 """Each made-up kind of motion's share of the marginal's weight, and of its components. Real motion has the rest.
 
 They are all ordinary, and data sets lack them.
@@ -49,6 +49,13 @@ def steady(history_deg: Floats, rng: np.random.Generator) -> Floats:
     return np.asarray(path + noise_deg * rng.standard_normal(path.shape))
 
 
+def _snaps(rng: np.random.Generator, count: int) -> Floats:
+    """(count, PAST): the yaw that one snap turn adds to each history, and a second to some."""
+    size_deg = rng.choice(SNAPS_DEG, (count, 1)) * rng.choice([-1, 1], (count, 1))
+    first, second = rng.integers(1, PAST, (count, 1)), rng.integers(1, 4 * PAST, (count, 1))
+    return np.asarray(size_deg * (np.arange(PAST) >= first) + size_deg * (np.arange(PAST) >= second))
+
+
 def _mixture(points: Floats, components: int, seed: int) -> GaussianMixture:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the last rounds move the rate by little
@@ -67,7 +74,7 @@ class Kind(NamedTuple):
 def _kinds(network: Network, traces: Sequence[Trace], seed: int) -> list[Kind]:
     """Real motion comes first."""
     rng, total = np.random.default_rng(seed), network.preset.marginal_components
-    shares = {"steady": STEADY} | (POINTERS if network.preset.pointer_share else {})
+    shares = SMOOTHED | (POINTERS if network.preset.pointer_share else {})
     counts = {name: max(1, round(total * share)) for name, share in shares.items()}
     shares, counts["real"] = {"real": 1 - sum(shares.values())} | shares, total - sum(counts.values())
     few, kinds = traces[:: -(-len(traces) // MOST_POINTER_TRACES)], []
@@ -76,8 +83,10 @@ def _kinds(network: Network, traces: Sequence[Trace], seed: int) -> list[Kind]:
         count = WINDOWS_PER_COMPONENT * counts[name]
         batch = windows.cut(windows.balanced(rng, count), any_length(rng, count, PAST).clip(max=PAST))
         history_deg, length = batch.history_deg, batch.length
-        if name == "steady":
+        if name in SMOOTHED:
             history_deg, length = steady(history_deg, rng), np.full(count, PAST)
+        if name == "steady with snaps":
+            history_deg[..., 0] += _snaps(rng, count)
         posterior = network.encoder(tf.constant(history_deg, tf.float32), tf.constant(length[:, None], tf.float32))
         kinds.append(Kind(share, counts[name], *(part.numpy().astype(float) for part in posterior)))
     return kinds

@@ -21,7 +21,7 @@ def test_the_figures_are_those_of_the_served_replies(predictor, viewers):
     angles = viewers[0].angles_deg
     figures = evaluate(predictor.model, viewers[:1], coverage=0.8).figures
     nows = range(31, len(angles) - 24)
-    replies = predictor.predict_many([{"history": angles[now - 31 : now], "coverage": 0.8} for now in nows])
+    replies = predictor.predict_many([{"history": angles[:now], "coverage": 0.8} for now in nows])
     future = np.array([angles[now : now + 25] for now in nows])
     error = distance_deg(np.array([reply["positions"] for reply in replies]), future)
     assert figures["windows"] == len(nows)

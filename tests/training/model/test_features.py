@@ -15,5 +15,5 @@ def test_a_steady_turn_has_the_same_moments_at_any_length_and_across_the_seam():
     whole = kinematics(np.arange(31) * 3.0)
     assert kinematics([170, 173, 176, 179, -178]) == pytest.approx(whole, abs=1e-4)
     speed, acceleration = whole[0, :2]
-    assert speed == pytest.approx(np.log(1 + 3 / features.NOISE_FLOOR_DEG) / 1.5 - 2)
-    assert acceleration == pytest.approx(-2, abs=1e-4)
+    assert speed == pytest.approx((np.log(31) + 3.1 / 30) / 1.5 - 2)  # 3° and the noise floor are 31 floors
+    assert acceleration == pytest.approx(0.1 / 30 / 1.5 - 2, abs=1e-4)
