@@ -95,7 +95,7 @@ def test_regression(traces, out, asked):
     figures = study("regression", traces, out)
     assert "coverage" not in figures["models"]["none"]
     assert figures["models"]["both"]["rms_kept_deg"][-1] == pytest.approx(figures["models"]["both"]["rms_deg"], 1e-4)
-    assert figures["models"]["epistemic"]["calibration_error"] > figures["models"]["both"]["calibration_error"]
+    assert figures["models"]["both"]["coverage"][9] > figures["models"]["aleatoric"]["coverage"][9]  # a larger variance
     assert figures["data"]["other"]["1"]["epistemic_deg2"] > figures["data"]["test"]["1"]["epistemic_deg2"]
     assert any(preset.attenuated for preset, _ in asked)
     half, whole = asked[-2:]

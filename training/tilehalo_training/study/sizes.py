@@ -47,6 +47,7 @@ FULL = Size(
         decoder_units=32,
         latent_size=32,
         marginal_components=16,
+        steps=3_000,
         checks=6,
         calibration_windows=_FEW,
     ),
