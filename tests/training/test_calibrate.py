@@ -14,6 +14,9 @@ from tilehalo_training.data.windows import Windows
 from tilehalo_training.evaluation.evaluate import evaluate
 from tilehalo_training.evaluation.trial import run_trial
 
+ANY = np.resize([0, 3, 0, 64], 1500)
+"""Audiences of every size. Coverage is kept within each group, and not within each pair of groups."""
+
 
 def shaky(seed):
     """An operator whose viewers are unlike the training data: synthetic, and on a noisy tracker."""
@@ -51,7 +54,7 @@ def test_calibration_refits_every_promise_and_no_weight(recalibrated):
     assert recalibrated.files[bundles.WEIGHTS] == shipped.files[bundles.WEIGHTS]
 
 
-@pytest.mark.parametrize(("length", "audience"), [(1, 0), (4, 0), (31, 0), (31, 1), (31, 5), (31, 64)])
+@pytest.mark.parametrize(("length", "audience"), [(1, ANY), (4, 0), (31, 0), (31, 1), (31, 5), (31, 64)])
 @pytest.mark.parametrize("coverage", [0.55, 0.8, 0.97])
 def test_coverage_holds_on_fresh_traces(recalibrated, length, audience, coverage):
     windows = Windows(fresh := shaky(2), fresh)

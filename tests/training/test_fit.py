@@ -24,25 +24,37 @@ def signature(bundle):
     return [({value.name for value in graph.input}, {value.name for value in graph.output}) for graph in graphs]
 
 
-def test_an_interrupted_fit_resumes_to_the_same_weights(smoke_bundle, viewers, tmp_path, monkeypatch):
-    draw, batches = Windows.draw, []
+def test_an_interrupted_fit_resumes_to_the_same_weights(viewers, tmp_path, monkeypatch):
+    """It is short, since sums that TensorFlow orders differently in each run part the weights in the end."""
+    brief, traces = replace(SMOKE, steps=12, checks=3), choose(viewers, "train")
+    trained, draw, batches = [], Windows.draw, []
 
-    def counted(self, *arguments, **options):
-        batches.append(None)
-        if len(batches) == 150:
-            raise KeyboardInterrupt
-        return draw(self, *arguments, **options)
+    class Trained(Exception):
+        pass
 
+    def stop_there(network, *_):
+        trained.append(np.concatenate([weights.ravel() for weights in network.get_weights()]))
+        raise Trained
+
+    def counted(self, *arguments, augment=True):
+        if len(arguments) == 4:  # a step of training
+            batches.append(None)
+            if len(batches) == 10:
+                raise KeyboardInterrupt
+            return draw(self, *arguments)
+        return draw(self, *arguments, augment=augment)
+
+    monkeypatch.setattr("tilehalo_training.fit.refit_marginals", stop_there)
     monkeypatch.setattr(Windows, "draw", counted)
-    with pytest.raises(KeyboardInterrupt):
-        fit(choose(viewers, "train"), tmp_path / "bundle", SMOKE)
-    resumed = fit(choose(viewers, "train"), tmp_path / "bundle", SMOKE)
-    assert len(batches) < 150 + SMOKE.steps
-    for ours, unbroken in zip(
-        *(bundles.unpack(b, bundles.WEIGHTS).values() for b in (resumed, smoke_bundle)), strict=True
-    ):
-        assert ours == pytest.approx(unbroken, rel=1e-3, abs=1e-3)
-    assert [path.name for path in tmp_path.iterdir()] == ["bundle"]
+    for out, ending in [("resumed", KeyboardInterrupt), ("resumed", Trained), ("unbroken", Trained)]:
+        with pytest.raises(ending):
+            fit(traces, tmp_path / out, brief)
+    assert len(batches) == 10 + 4 + 12
+    assert np.quantile(abs(trained[0] - trained[1]), 0.99) < 1e-4
+
+
+def test_a_finished_fit_leaves_no_checkpoint(smoke_bundle):
+    assert list(smoke_bundle.path.parent.iterdir()) == [smoke_bundle.path]
 
 
 def test_the_thesis_preset_runs_on_the_same_predictor(smoke_bundle, viewers, turning, tmp_path):
