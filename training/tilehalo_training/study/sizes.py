@@ -53,7 +53,7 @@ FULL = Size(
     ),
     betas=(1e-2,),
     shares=(0.25, 0.5, 1),
-    share_steps=1_500,
+    share_steps=4_000,
     windows=6_525,
     traces=200,
     windows_per_trace=15,
