@@ -35,7 +35,7 @@ class Limits(NamedTuple):
     patience_s: float  # and is shed once it has waited this long in the queue
     table_s: float  # or this long for its tile table
     audience_s: float  # after this long, it goes without its audience
-    rush: int = 1  # batches are this many times larger, and so more efficient, while the queue is over half full
+    rush: int = 1  # batches are this many times larger, and so more efficient, while over two turns of work wait
 
 
 class Batcher:
@@ -108,8 +108,8 @@ class Batcher:
         while len(queue) > ALWAYS_ADMITTED and now - queue[0].queued_at > self._limits.patience_s:
             queue.popleft().end(Overloaded("queue"))
         jobs, requests, cost = [], [], 0.0
-        rush = self._limits.rush if len(queue) * self._pace_s > self._limits.queue_s / 2 else 1
-        while queue and cost < rush * self._batch_cost:
+        behind = self._pace_s > QUICKEST_PACE_S and len(queue) * self._pace_s > 2 * TURN_S  # at a pace that is known
+        while queue and cost < self._batch_cost * (self._limits.rush if behind else 1):
             if (job := queue.popleft()).outcome.done():
                 continue
             cost += 1 + len(job.body) * COST_PER_BODY_BYTE

@@ -85,21 +85,21 @@ async def test_one_slow_batch_is_not_overload(rig):
 @simulated
 async def test_batches_shrink_until_they_hold_the_loop_briefly(rig):
     rig.cost_s = 0.0001
-    outcomes, longest_s = [rig.submit(PLAIN) for _ in range(800)], []
-    await turns(1)
-    while not outcomes[-1].done():
-        began = CLOCK.now
-        await turns(1)
-        longest_s.append(CLOCK.now - began)
-    assert longest_s[0] > 0.008
-    assert 0.003 < longest_s[-2] < 0.005
+    first_s = []
+    for _ in range(6):
+        began, outcomes = CLOCK.now, [rig.submit(PLAIN) for _ in range(100)]
+        await outcomes[0]
+        first_s.append(CLOCK.now - began)
+        await outcomes[-1]
+    assert first_s[0] > 0.008
+    assert 0.003 < first_s[-1] < 0.005
 
 
 @simulated
-async def test_batches_grow_while_the_queue_is_nearly_full(rig):
+async def test_batches_grow_while_several_turns_of_work_are_waiting(rig):
     rig.cost_s = 0.0001
-    outcomes = [rig.submit(b"{}" if i > 1000 else PLAIN) for i in range(2400)]
-    await outcomes[500]
+    outcomes = [rig.submit(PLAIN) for _ in range(2000)]
+    await outcomes[1200]
     began = CLOCK.now
     await turns(1)
     assert 0.012 < CLOCK.now - began < 0.025
