@@ -89,7 +89,10 @@ def test_running_out_of_memory_gets_one_plain_line(train, monkeypatch, library):
         (["evaluate", "nowhere", "traces.parquet"], "cannot read manifest.json"),
         (["publish", ".", "--models", "store"], "cannot read manifest.json"),
         (["publish", "bundle", "--models", "store", "--audience", "."], "add --gate"),
-        (["publish", "shipped", "--models", "store", "--gate", "traces.parquet", "--audience", "none"], "none does not"),
+        (
+            ["publish", "shipped", "--models", "store", "--gate", "traces.parquet", "--audience", "none"],
+            "none does not",
+        ),
         (["retrain", "traces.parquet", "--models", "store", "--audience", "none"], "none does not exist"),
     ],
 )

@@ -9,7 +9,7 @@ import tensorflow as tf
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
-from tilehalo.geometry.sphere import Floats, Ints
+from tilehalo.geometry.sphere import Floats
 from tilehalo.timing import PAST
 from tilehalo.traces import Trace
 from tilehalo_training.data.pointer import SNAPS_DEG, pointer_traces

@@ -50,7 +50,7 @@ def _served(network: Network) -> dict[str, Function]:
         "audience": lambda *inputs: (network.attention(*inputs),),
         "decoder": decoder,
         "sampler": lambda *inputs: (network.sampler(gist=inputs[-1]),),
-        "ensemble": lambda history_deg, _, mean: (network.ensemble(history_deg, mean),),
+        "ensemble": lambda *inputs: (network.ensemble(history_deg=inputs[0], mean=inputs[-1]),),
     }
 
 

@@ -86,7 +86,7 @@ class Exam:
 
     def _score(self, model: Model, watched: bool) -> Scores:
         trial = run_trial(model, self._windows, self._moments, audience=MEMBERS * watched, coverage=COVERAGE)
-        sums = {name: np.bincount(self._viewing, score) for name, score in _by_window(trial).items()}
+        sums = {name: np.bincount(self._viewing, score).astype(float) for name, score in _by_window(trial).items()}
         informed = np.bincount(self._viewing, trial.forecast.audience) > 0
         return Scores(np.bincount(self._viewing).astype(float), sums, int(informed.sum()))
 
