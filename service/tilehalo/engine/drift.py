@@ -5,10 +5,10 @@ import numpy as np
 from tilehalo.engine.metrics import HORIZONS_S
 from tilehalo.geometry.sphere import Floats, distance_deg, resample
 from tilehalo.inference.predictor import Answer
+from tilehalo.request.history import ROUNDING_S
 from tilehalo.timing import STEP_S
 
 STEPS = [round(seconds / STEP_S) - 1 for seconds in HORIZONS_S]
-ROUNDING_S = 1e-3
 
 
 class Promise:

@@ -7,7 +7,7 @@ import numpy as np
 from tilehalo.errors import BundleError
 from tilehalo.geometry.sphere import Floats
 from tilehalo.inference.calibration import Calibrator
-from tilehalo.inference.forecast import Forecast as Forecast
+from tilehalo.inference.forecast import Forecast
 from tilehalo.inference.graphs import Device, Values
 from tilehalo.inference.looks import informing, no_looks
 from tilehalo.inference.network import Network, open_network

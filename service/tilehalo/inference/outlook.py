@@ -10,7 +10,7 @@ from tilehalo.geometry.lattice import Mixtures
 from tilehalo.geometry.sphere import Floats
 from tilehalo.geometry.tiles import Span
 from tilehalo.geometry.visibility import TABLES, View, lattice_of
-from tilehalo.inference.model import Forecast
+from tilehalo.inference.forecast import Forecast
 
 _SEGMENTS_AT_ONCE = {"share": 40, "touch": 120}
 _TILES_AT_ONCE = 1 << 15

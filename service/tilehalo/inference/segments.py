@@ -10,8 +10,9 @@ import numpy as np
 from tilehalo.geometry.projections import Layout
 from tilehalo.geometry.sphere import Floats
 from tilehalo.geometry.visibility import Measure, View, is_ready, prepare
+from tilehalo.inference.forecast import Forecast
 from tilehalo.inference.halo import tile_halos
-from tilehalo.inference.model import Forecast, Model
+from tilehalo.inference.model import Model
 from tilehalo.inference.outlook import Ask, Outlook, outlooks
 from tilehalo.request.schema import PredictRequest
 

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from tilehalo.geometry.sphere import Floats, Ints, distance_deg
-from tilehalo.inference.model import CHUNK, Forecast, Model
+from tilehalo.inference.forecast import Forecast
+from tilehalo.inference.model import CHUNK, Model
 from tilehalo_training.data.windows import WHOLE, Windows
 
 
