@@ -5,7 +5,7 @@ import numpy as np
 from tilehalo.engine.metrics import HORIZONS_S
 from tilehalo.geometry.sphere import Floats, distance_deg, resample
 from tilehalo.inference.predictor import Answer
-from tilehalo.request.history import ROUNDING_S
+from tilehalo.request.history import ROUNDING_S, to_poses
 from tilehalo.timing import STEP_S
 
 STEPS = [round(seconds / STEP_S) - 1 for seconds in HORIZONS_S]
@@ -16,7 +16,7 @@ class Promise:
 
     def __init__(self, answer: Answer, alone: Answer, coverage: float, counters: Floats) -> None:
         positions_deg, halo_deg = answer.path()
-        last = answer.kept.poses[-1]
+        last = to_poses(answer.kept.poses)[-1]
         self._times_s, self._halo_deg = last[0] + HORIZONS_S, halo_deg[STEPS]
         self._guesses_deg = np.stack(np.broadcast_arrays(positions_deg[STEPS], last[1:], alone.path()[0][STEPS]))
         self._coverage, self._counters, self._scored = coverage, counters, 0

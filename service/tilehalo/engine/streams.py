@@ -4,7 +4,7 @@ from tilehalo.engine.drift import Promise
 from tilehalo.engine.jobs import Clock, Job
 from tilehalo.engine.reloader import Reloader
 from tilehalo.inference.predictor import Answer
-from tilehalo.request.history import NEW_STREAM, Kept
+from tilehalo.request.history import NEW_STREAM, Kept, to_poses
 from tilehalo.request.messages import StreamMessage
 from tilehalo.request.schema import PredictRequest
 from tilehalo.store.playback import Tap
@@ -59,9 +59,9 @@ class Message(Job):
     def finish(self, request: PredictRequest, answer: Answer) -> None:
         assert isinstance(request, StreamMessage)
         stream = self.stream
-        if stream.promise is None or request.reset or not stream.promise.score(answer.kept.poses):
+        if stream.promise is None or request.reset or not stream.promise.score(to_poses(answer.kept.poses)):
             stream.promise = stream.sampler.sample(request, self.kept, answer)
         if stream.tap:
-            stream.tap.add(request, answer.new, request.reset)
+            stream.tap.add(request, to_poses(answer.new), request.reset)
         stream.kept = answer.kept
         super().finish(request, answer)

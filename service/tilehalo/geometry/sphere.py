@@ -14,6 +14,7 @@ Ints = NDArray[np.integer[Any]]
 
 SAME_TIME_S = 1e-6
 """Times this close differ only by rounding, even on a clock that counts from 1970."""
+_RADIAN = np.pi / 180
 
 
 def wrap_deg(yaw_deg: Floats) -> Floats:
@@ -52,22 +53,33 @@ def distance_deg(a_deg: Floats, b_deg: Floats) -> Floats:
 
 def slerp(a_deg: Floats, b_deg: Floats, share: Floats) -> Floats:
     """The angles a `share` of the way from a to b along the shorter great circle."""
-    a, b = to_direction(a_deg), to_direction(b_deg)
-    chord = a - b
+    # In a frame where a's yaw is zero, and an axis at a time: NumPy is slow along an axis of two or three.
+    a_yaw, a_pitch, b_pitch = a_deg[..., 0], a_deg[..., 1] * _RADIAN, b_deg[..., 1] * _RADIAN
+    turn = (b_deg[..., 0] - a_yaw) * _RADIAN
+    ax, az, level, bz = np.cos(a_pitch), np.sin(a_pitch), np.cos(b_pitch), np.sin(b_pitch)
+    bx, by = level * np.cos(turn), level * np.sin(turn)
     # From the chord, which float32 resolves where it cannot a cosine. Never 0, where both weights would vanish.
-    arc = 2 * np.arcsin(np.minimum(np.sqrt(np.einsum("...i,...i", chord, chord)) / 2, 1)) + 1e-9
-    return to_angles(a * np.sin((1 - share) * arc)[..., None] + b * np.sin(share * arc)[..., None])
+    arc = 2 * np.arcsin(np.minimum(np.sqrt((ax - bx) ** 2 + by**2 + (az - bz) ** 2) / 2, 1)) + 1e-9
+    of_a, of_b = np.sin((1 - share) * arc), np.sin(share * arc)
+    x, y, z = ax * of_a + bx * of_b, by * of_b, az * of_a + bz * of_b
+    angles_deg = np.empty((*x.shape, 2), x.dtype)
+    yaw_deg = a_yaw + np.arctan2(y, x) / _RADIAN
+    angles_deg[..., 0] = yaw_deg - 360 * np.rint(yaw_deg / 360)
+    angles_deg[..., 1] = np.arctan2(z, np.sqrt(x * x + y * y)) / _RADIAN
+    return angles_deg
 
 
 def resample(times_s: Floats, angles_deg: Floats, at_s: Floats) -> Floats:
     """A path's angles at other times. `times_s` never falls; of equal times the last counts; the ends hold."""
-    before = times_s.searchsorted(np.maximum(at_s, times_s[0]) + SAME_TIME_S, "right") - 1
+    if not (latest := np.append(times_s[1:] > times_s[:-1], True)).all():
+        times_s, angles_deg = times_s[latest], angles_deg[latest]
+    before = times_s[1:].searchsorted(at_s + SAME_TIME_S, "right")
     angles: Floats = angles_deg.take(before, axis=0)
-    past_s = at_s - times_s[before]
-    between = (past_s > SAME_TIME_S) & (before < len(times_s) - 1)
-    if between.any():
-        before = before[between]
-        after = times_s.searchsorted(times_s[before + 1], "right") - 1
-        share = (past_s[between] / (times_s[after] - times_s[before])).astype(angles.dtype)
-        angles[between] = slerp(angles_deg.take(before, axis=0), angles_deg.take(after, axis=0), share)
+    past_s = at_s - times_s.take(before)
+    between = np.flatnonzero((past_s > SAME_TIME_S) & (before < len(times_s) - 1))
+    if len(between):
+        before = before.take(between)
+        share = (past_s.take(between) / (times_s.take(before + 1) - times_s.take(before))).astype(angles.dtype)
+        found = slerp(angles_deg.take(before, axis=0), angles_deg.take(before + 1, axis=0), share)
+        angles[:, 0][between], angles[:, 1][between] = found.T
     return angles

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count, repeat
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from tilehalo.inference.graphs import Device
 from tilehalo.inference.looks import look_up, no_looks
 from tilehalo.inference.model import CHUNK, Model
 from tilehalo.inference.replies import Reply, write_replies
-from tilehalo.request.history import NEW_STREAM, NO_POSES, Kept, read_histories
+from tilehalo.request.history import NEW_STREAM, Kept, read_histories
 from tilehalo.request.poses import InvalidRows
 from tilehalo.request.schema import PredictRequest, Video
 from tilehalo.store.audiences import Audiences, key_of
@@ -25,7 +26,7 @@ from tilehalo.store.blocks import Looks, viewer_hash
 from tilehalo.store.bundle import SHIPPED, Bundle
 from tilehalo.timing import STEP_S
 
-_NO_STREAM = NEW_STREAM, NO_POSES
+_NO_STREAM = NEW_STREAM, b""
 
 
 @dataclass(slots=True)
@@ -36,8 +37,8 @@ class Answer:
     row: int
     kept: Kept
     """For a stream: what to pass with its next message."""
-    new: Floats
-    """For a stream: this message's poses, as rows of time, yaw and pitch in the picture's frame."""
+    new: bytes
+    """For a stream: this message's poses, which `to_poses` reads."""
 
     def path(self) -> tuple[Floats, Floats]:
         """The positions in the picture's frame, and the halo, whichever fields were asked for."""
@@ -121,10 +122,8 @@ class Predictor:
         coverage = np.array([request.coverage for request in requests], np.float32)
         forecast = self.model.forecast(past, coverage, *self._looks(requests))
         replies = write_replies(self.model, self.version, requests, forecast)
-        return [
-            Answer(reply, confidence, forecast, row, *streams.get(row, _NO_STREAM))
-            for row, (reply, confidence) in enumerate(zip(replies, forecast.confidence.tolist(), strict=True))
-        ]
+        after, new = zip(*(streams or [_NO_STREAM] * len(requests)), strict=True)
+        return list(map(Answer, replies, forecast.confidence.tolist(), repeat(forecast), count(), after, new))
 
     def _looks(self, requests: list[PredictRequest]) -> tuple[list[int], Looks | None]:
         if self.audiences is None:

@@ -25,9 +25,11 @@ MILLISECOND_DOUBT = 2
 """Times whose `doubts` add up to this are milliseconds."""
 
 
-def doubts(gaps_s: Floats, long_s: float = MILLISECOND_GAP) -> Ints:
+def doubts(gaps_s: Floats, long_s: Floats | float = MILLISECOND_GAP) -> Ints:
     """How much each gap between two times speaks for milliseconds. A repeated time says nothing."""
-    return np.where(gaps_s >= long_s, 1, -SHORT_GAP_WEIGHT * (gaps_s > 0))
+    long = gaps_s >= long_s
+    doubt: Ints = long - SHORT_GAP_WEIGHT * ((gaps_s > 0) ^ long)
+    return doubt
 
 
 def latest(times_s: Floats, starts: Mask) -> Floats:

@@ -36,7 +36,8 @@ def _angles(shape: str, second: str, yaw_sign: int) -> Notation:
         return poses if yaw_sign == 1 else poses * signs
 
     def read(poses: Floats) -> Floats:
-        return flip(wrap_deg(poses))  # a pitch is already in range, so wrapping leaves it alone
+        # Few yaws need wrapping, which is slow. A pitch is already in range, so it is left alone.
+        return flip(wrap_deg(poses) if abs(poses).max() > 180 else poses.copy())
 
     return Notation(shape, 2, f"{second} must be from -90 to 90", past_a_pole, read, flip, 3)
 

@@ -5,18 +5,17 @@ break, so a stream takes each of them once, and at the very times at which a POS
 """
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from tilehalo.geometry.sphere import SAME_TIME_S, Floats, Ints, resample
-from tilehalo.request.memory import KEPT_TICKS, blank, remember, to_ticks, trail, within, without_places
+from tilehalo.request.memory import KEPT_TICKS, SHAPE, blank, remember, to_ticks, trail, without_places
 from tilehalo.request.poses import Clock, Poses, gaps, read_poses
+from tilehalo.request.ragged import cut, joined, within
 from tilehalo.request.schema import MAX_POSES, Format, PredictRequest, Video
 from tilehalo.timing import MAX_GAP_S, PAST, STEP_S
 
-NO_POSES: Floats = np.empty((0, 3))
 ROUNDING_S = 1e-3
 """Clocks round to a millisecond, so a step may come that much early."""
 SEEK_S = 1.0
@@ -40,27 +39,34 @@ class Past(NamedTuple):
 class Kept(NamedTuple):
     """What a stream passes from one message's answer to the next message. It does not grow with the viewing."""
 
-    poses: Floats
-    """The unbroken recent past: rows of time, yaw and pitch in the picture's frame."""
+    poses: bytes
+    """The unbroken recent past, which `to_poses` reads."""
     clock: Clock | None
-    memory: Floats
-    ticks: Floats
+    memory: bytes
+    ticks: bytes
     """The last that the memory took in."""
     due_s: float
     """From the last pose to the next tick."""
+    age: int
+    """Of that tick."""
     video: Video | None
     """The last that was named, at the stream's time `video_named_s`."""
     video_named_s: float
 
     @property
     def nbytes(self) -> int:
-        return self.poses.nbytes + self.memory.nbytes + self.ticks.nbytes
+        return len(self.poses) + len(self.memory) + len(self.ticks)
 
 
-NEW_STREAM = Kept(NO_POSES, None, blank(1)[0], np.empty((4, 0), np.float32), 0.0, None, 0.0)
+NEW_STREAM = Kept(b"", None, blank(1).tobytes(), b"", 0.0, 0, None, 0.0)
 
-Streams = dict[int, tuple[Kept, Floats]]
-"""For each row of a stream: what to keep, and the message's own poses."""
+Streams = list[tuple[Kept, bytes]]
+"""For each row: what a stream would keep, and the message's own poses. Empty if no row is a stream's."""
+
+
+def to_poses(kept: bytes) -> Floats:
+    """Rows of time, yaw and pitch in the picture's frame."""
+    return np.frombuffer(kept).reshape(-1, 3)
 
 
 def read_histories(
@@ -69,7 +75,7 @@ def read_histories(
     """Read requests that share a format. `kept` is None but for stream messages. Raises what `read_poses` does."""
     poses = read_poses(requests, [before and before.clock for before in kept], notation)
     if poses.times_s is None and not any(kept):
-        return on_the_clock(poses.angles_deg, poses.counts), {}
+        return on_the_clock(poses.angles_deg, poses.counts), []
     return _resampled(requests, kept, poses)
 
 
@@ -94,61 +100,49 @@ def _carried_over(kept: Kept | None, video: Video | None, now_s: float) -> Kept:
     if video is None or kept.video is None:
         return kept
     if video.id != kept.video.id:
-        return NEW_STREAM._replace(clock=kept.clock, memory=without_places(kept.memory))
+        return NEW_STREAM._replace(clock=kept.clock, memory=without_places(_memories([kept])).tobytes())
     most_s = (now_s - kept.video_named_s) * max(video.rate, kept.video.rate, 1)
     if -SEEK_S <= video.time_s - kept.video.time_s <= most_s + SEEK_S:
         return kept
     return NEW_STREAM._replace(clock=kept.clock, memory=kept.memory)
 
 
+def _memories(kept: Sequence[Kept]) -> Floats:
+    return np.frombuffer(b"".join([own.memory for own in kept]), np.float32).reshape(-1, *SHAPE)
+
+
 def _resampled(requests: Sequence[PredictRequest], kept: Sequence[Kept | None], given: Poses) -> tuple[Past, Streams]:
     rows: Floats = np.empty((len(given.angles_deg), 3))
     rows[:, 0] = within(given.counts) * STEP_S if given.times_s is None else given.times_s
     rows[:, 1:] = given.angles_deg
-    new = _split(rows, given.ends)
-    now_s = rows[given.ends - 1, 0].tolist()
-    before = list(map(_carried_over, kept, [request.video for request in requests], now_s))
-    path = _Path(*_joined([own.poses for own in before], new, axis=0))
+    new, now_s = cut(rows, given.ends - given.counts, given.ends), rows[:, 0].take(given.ends - 1).tolist()
+    videos = [request.video for request in requests]
+    before = list(map(_carried_over, kept, videos, now_s))
+    path = _Path(*joined([own.poses for own in before], new, rows))
 
     history_s, length = path.recent_times()
-    due = path.tick_times(before)
+    due = path.tick_times(before, given.counts)
     angles_deg = path.at(np.concatenate([history_s.ravel(), due.times_s]))
-    fresh = _split(to_ticks(angles_deg[history_s.size :], due.age).T, due.counts.cumsum())
-    ticks, counts = _joined([own.ticks for own in before], [own.T for own in fresh], axis=1)
-    ends = counts.cumsum()
-    memory = remember(np.array([own.memory for own in before]), ticks, ends, due.counts)
+    fresh, fresh_ends = to_ticks(angles_deg[history_s.size :], due.age).T, due.counts.cumsum()
+    by_tick, counts = joined([own.ticks for own in before], cut(fresh, fresh_ends - due.counts, fresh_ends), fresh)
+    ticks, ends = by_tick.T.copy(), counts.cumsum()
+    memory = remember(_memories(before), ticks, ends, due.counts)
     past = Past(angles_deg[: history_s.size].reshape(-1, PAST, 2), length, memory, trail(ticks, ends))
     if not any(kept):
-        return past, {}
+        return past, []
 
-    # Copies, so that an idle stream does not hold its whole batch in memory.
-    streams, recent, next_s = {}, path.recent_poses(), due.next_s.tolist()
-    first_tick, last_tick = np.maximum(ends - counts, ends - KEPT_TICKS).tolist(), ends.tolist()
-    for i, own in enumerate(before):
-        if kept[i] is not None:
-            video = requests[i].video
-            keep = Kept(
-                recent[i].copy(),
-                given.clock(i),
-                memory[i].copy(),
-                ticks[:, first_tick[i] : last_tick[i]].copy(),
-                next_s[i],
-                video or own.video,
-                now_s[i] if video else own.video_named_s,
-            )
-            streams[i] = keep, new[i]
-    return past, streams
-
-
-def _split(rows: Floats, ends: Ints) -> list[Floats]:
-    last = ends.tolist()
-    return [rows[start:end] for start, end in zip([0, *last], last, strict=False)]
-
-
-def _joined(old: list[Floats], new: list[Floats], axis: int) -> tuple[Floats, Ints]:
-    """Each row's old and new entries, end to end, and how many each row has."""
-    counts = np.array([a.shape[axis] + b.shape[axis] for a, b in zip(old, new, strict=True)])
-    return np.concatenate(list(chain.from_iterable(zip(old, new, strict=True))), axis), counts
+    after = map(
+        Kept,
+        path.recent_poses(),
+        given.clocks(),
+        map(np.ndarray.tobytes, memory),
+        cut(by_tick, ends - np.minimum(counts, KEPT_TICKS), ends),
+        due.next_s.tolist(),
+        due.next_age.tolist(),
+        [video or own.video for video, own in zip(videos, before, strict=True)],
+        [at_s if video else own.video_named_s for at_s, video, own in zip(now_s, videos, before, strict=True)],
+    )
+    return past, list(zip(after, new, strict=True))
 
 
 class _Ticks(NamedTuple):
@@ -160,6 +154,7 @@ class _Ticks(NamedTuple):
     """By row."""
     next_s: Floats
     """By row: from its last pose to the tick after."""
+    next_age: Ints
 
 
 class _Path:
@@ -171,7 +166,7 @@ class _Path:
         self._axis_s = np.minimum(gaps_s, 2 * MAX_GAP_S).cumsum()
         firsts = np.flatnonzero(gaps_s > MAX_GAP_S + SAME_TIME_S)
         self._begins_s = self._axis_s[firsts]
-        self._ends_s = self._axis_s[np.append(firsts[1:], len(poses)) - 1]
+        self._ends_s = self._axis_s[np.concatenate([firsts[1:], firsts[:1]]) - 1]  # -1 is the last pose
         self._starts = starts
         self._first_stretch, self._last_stretch = firsts.searchsorted(starts), firsts.searchsorted(self._ends) - 1
 
@@ -186,20 +181,17 @@ class _Path:
         length = np.minimum(((span_s + ROUNDING_S) / STEP_S).astype(np.intp) + 1, PAST)
         return now_s[:, None] + np.maximum(_BACK * STEP_S, -np.minimum(span_s, (length - 1) * STEP_S)[:, None]), length
 
-    def recent_poses(self) -> list[Floats]:
+    def recent_poses(self) -> list[bytes]:
         """Of each row, those that a later history can still need."""
         since_s = np.maximum(self._ends_s - _REACH_S, self._begins_s)[self._last_stretch]
-        firsts = np.maximum(self._axis_s.searchsorted(since_s), self._ends - MAX_POSES)
-        return [self._poses[first:end] for first, end in zip(firsts.tolist(), self._ends.tolist(), strict=True)]
+        return cut(self._poses, np.maximum(self._axis_s.searchsorted(since_s), self._ends - MAX_POSES), self._ends)
 
-    def tick_times(self, before: Sequence[Kept]) -> _Ticks:
-        """A stretch's ticks begin with it, unless it carries on from a stream's last message."""
-        old, wait_s, age = np.array(
-            [(len(k.poses) - 1, k.due_s, k.ticks.item(3, -1) + 1) if len(k.poses) else (0, 0, 0) for k in before]
-        ).T
+    def tick_times(self, before: Sequence[Kept], new: Ints) -> _Ticks:
+        """A stretch's ticks begin with it, unless it carries on from the poses before a row's `new` ones."""
         first_s, first_age = self._begins_s.copy(), np.zeros(len(self._begins_s), np.intp)
-        first_s[self._first_stretch] = self._axis_s[self._starts + old.astype(np.intp)] + wait_s
-        first_age[self._first_stretch] = age
+        last_old = np.maximum(self._ends - new - 1, self._starts)
+        first_s[self._first_stretch] = self._axis_s[last_old] + [own.due_s for own in before]
+        first_age[self._first_stretch] = [own.age for own in before]
         counts = np.maximum((self._ends_s + ROUNDING_S - first_s) // STEP_S + 1, 0).astype(np.intp)
         index = within(counts)
         return _Ticks(
@@ -207,4 +199,5 @@ class _Path:
             first_age.repeat(counts) + index,
             np.add.reduceat(counts, self._first_stretch),
             (first_s + counts * STEP_S - self._ends_s)[self._last_stretch],
+            (first_age + counts)[self._last_stretch],
         )

@@ -7,8 +7,10 @@ a message at a time gives what adding them all at once does. Training and servin
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tilehalo.geometry.sphere import Floats, Ints, to_direction
+from tilehalo.request.ragged import within
 from tilehalo.timing import STEP_S
 
 SPANS_S = (4.0, 15.0, 60.0, np.inf)
@@ -60,11 +62,13 @@ def to_ticks(angles_deg: Floats, age: Ints) -> Floats:
     return ticks
 
 
-def within(counts: Ints) -> Ints:
-    """For rows of these lengths laid end to end, each entry's index in its row."""
-    ends = counts.cumsum()
-    index: Ints = np.arange(ends[-1]) - (ends - counts).repeat(counts)
-    return index
+def _powers(x: Floats, y: Floats) -> NDArray[np.complex64]:
+    """(HARMONICS, …): (x + iy)^k from k = 1."""
+    powers = np.empty((HARMONICS, *x.shape), np.complex64)
+    powers[0].real, powers[0].imag = x, y
+    for k in range(1, HARMONICS):
+        np.multiply(powers[k - 1], powers[0], out=powers[k])
+    return powers
 
 
 def _terms(ticks: Floats, picks: Ints) -> Floats:
@@ -72,12 +76,9 @@ def _terms(ticks: Floats, picks: Ints) -> Floats:
     taken = ticks.take(picks - _NOW_AND_LAGS, axis=1, mode="clip")  # whatever lies before a break is masked below
     (x, y, z, age), earlier = taken[:, 0], taken[:3, 1:]
     terms = np.empty((SHAPE[1], *picks.shape), np.float32)
-    cos, sin = terms[1 : 1 + HARMONICS], terms[1 + HARMONICS : PLACES]
     measured, distance, root_distance, posture = terms[PLACES:].reshape(4, len(LAGS), *picks.shape)
-    terms[0], cos[0], sin[0] = 1, x, y
-    for k in (1, 2):  # each pass doubles the harmonics that are known
-        cos[k : 2 * k] = cos[:k] * cos[k - 1] - sin[:k] * sin[k - 1]
-        sin[k : 2 * k] = sin[:k] * cos[k - 1] + cos[:k] * sin[k - 1]
+    terms[0], powers = 1, _powers(x, y)
+    terms[1 : 1 + HARMONICS], terms[1 + HARMONICS : PLACES] = powers.real, powers.imag
     measured[:] = age >= _NOW_AND_LAGS[1:]
     distance[:] = np.sqrt(np.square(earlier - taken[:3, :1]).sum(0)) * measured
     np.sqrt(distance, out=root_distance)

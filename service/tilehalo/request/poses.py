@@ -5,12 +5,9 @@ request whose clock repeats a time or steps back is worked on alone.
 """
 
 import math
-import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import reduce
-from itertools import accumulate
-from operator import iadd
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +17,8 @@ from tilehalo.geometry.sphere import Floats, Ints, wrap_deg
 from tilehalo.request import clocks as rules
 from tilehalo.request.clocks import Mask
 from tilehalo.request.formats import NOTATIONS
-from tilehalo.request.schema import Format, PredictRequest
+from tilehalo.request.ragged import cut
+from tilehalo.request.schema import MAX_POSES, Format, PredictRequest
 from tilehalo.timing import FUTURE, MAX_GAP_S, STEP_S
 
 MESSAGE_GAP_S = FUTURE * STEP_S + MAX_GAP_S
@@ -42,13 +40,15 @@ class Clock(NamedTuple):
     """What has been added to the client's times, for pauses."""
     doubt: int
     """The sum of `clocks.doubts`."""
-    standing_deg: Floats
-    """The poses that have the latest time."""
+    standing_deg: bytes
+    """The poses that have the latest time, as `ragged` keeps them."""
     repeats: int
     """How many had the time before it."""
 
 
-NO_CLOCK = Clock(-math.inf, 0.0, 0, np.empty((0, 2)), 0)
+NO_CLOCK = Clock(-math.inf, 0.0, 0, b"", 0)
+_POSE_BYTES = 16
+_STEPS_S = STEP_S * np.arange(MAX_POSES)
 
 
 @dataclass(slots=True)
@@ -64,17 +64,21 @@ class Poses:
     _doubts: Sequence[int] = ()
     _mended: dict[int, Clock] = field(default_factory=dict)
 
-    def clock(self, row: int) -> Clock:
-        """A stream's clock after this row, to pass with its next message."""
-        if row in self._mended:
-            return self._mended[row]
-        before, count, end = self._before[row] or NO_CLOCK, self.counts.item(row), self.ends.item(row)
+    def clocks(self) -> list[Clock]:
+        """Each row's clock afterwards, for a stream to pass with its next message."""
         if self.times_s is None:
-            last_s, doubt = (count - 1) * STEP_S, (1 - count) * rules.SHORT_GAP_WEIGHT
+            last_s, doubts = (self.counts - 1) * STEP_S, ((1 - self.counts) * rules.SHORT_GAP_WEIGHT).tolist()
         else:
-            last_s, doubt = self.times_s.item(end - 1), self._doubts[row]
-        repeats = 1 if count > 1 else len(before.standing_deg)
-        return Clock(last_s, 0.0, doubt, self.angles_deg[end - 1 : end].copy(), repeats)
+            last_s, doubts = self.times_s.take(self.ends - 1), self._doubts
+        repeats = [
+            1 if count > 1 else len((before or NO_CLOCK).standing_deg) // _POSE_BYTES
+            for count, before in zip(self.counts.tolist(), self._before, strict=True)
+        ]
+        standing_deg = cut(self.angles_deg, self.ends - 1, self.ends)
+        clocks = list(map(Clock, last_s.tolist(), repeat(0.0), doubts, standing_deg, repeats))
+        for row, clock in self._mended.items():
+            clocks[row] = clock
+        return clocks
 
 
 class InvalidRows(Exception):
@@ -86,8 +90,8 @@ class InvalidRows(Exception):
 
 def read_poses(requests: Sequence[PredictRequest], clocks: Sequence[Clock | None], notation: Format) -> Poses:
     """Read requests that share a format. A row has a clock when it continues a stream. Raises `InvalidRows`."""
-    sizes = [len(request.history) for request in requests]
-    counts, ends = np.array(sizes), np.array(list(accumulate(sizes)))
+    counts = np.array([len(request.history.widths) for request in requests])
+    ends = counts.cumsum()
     angles_deg = _read_angles(requests, ends, notation)
     offsets_deg = [math.fmod(request.yaw_offset_deg, 360) for request in requests]
     if any(offsets_deg):
@@ -122,11 +126,6 @@ def gaps(times_s: Floats, counts: Ints, ends: Ints) -> tuple[Floats, Ints]:
     return gaps_s, starts
 
 
-def _array(numbers: list[float]) -> Floats:
-    """Twice as fast as any NumPy constructor."""
-    return np.frombuffer(bytearray(struct.pack(f"{len(numbers)}d", *numbers)))
-
-
 def _check_poses(bad: Mask, ends: Ints, cause: str) -> None:
     """Name the first bad pose of each row that has one."""
     if bad.any():
@@ -139,39 +138,37 @@ def _check_poses(bad: Mask, ends: Ints, cause: str) -> None:
 
 def _read_angles(requests: Sequence[PredictRequest], ends: Ints, name: Format) -> Floats:
     notation = NOTATIONS[name]
-    poses: list[list[float]] = reduce(iadd, [request.history for request in requests], [])
-    numbers = _array(reduce(iadd, poses, []))
-    # The schema allows 2 to 4 numbers a pose and a format has 2 or 4, so the total is right only if each is.
-    if len(numbers) != notation.width * len(poses):
-        widths = np.array([len(pose) for pose in poses])
-        _check_poses(widths != notation.width, ends, f"a pose in the format {name} is {notation.shape}")
-    rows = numbers.reshape(-1, notation.width)
+    numbers, widths = map(b"".join, zip(*(request.history for request in requests), strict=True))
+    if widths.count(notation.width) < len(widths):
+        wrong = np.frombuffer(widths, np.uint8) != notation.width
+        _check_poses(wrong, ends, f"a pose in the format {name} is {notation.shape}")
+    rows = np.frombuffer(numbers).reshape(-1, notation.width)
     _check_poses(notation.broken(rows), ends, notation.rule)
     return notation.read(rows)
 
 
 def _read_times(requests: Sequence[PredictRequest], clocks: Sequence[Clock]) -> Floats:
-    times: list[float] = []
-    errors = {}
+    times, errors = bytearray(), {}
     for row, (request, clock) in enumerate(zip(requests, clocks, strict=True)):
-        given, count = request.times_s, len(request.history)
+        given, count = request.times_s, len(request.history.widths)
         if given is None:
             start_s = 0 if clock is NO_CLOCK else clock.last_s + STEP_S
-            times += [start_s] if count == 1 else (start_s + STEP_S * np.arange(count)).tolist()
-        elif len(given) != count:
-            errors[row] = RequestError.at("times_s", cause=f"there are {len(given)} times for {count} poses")
-        else:
-            times += given
+            given = (start_s + _STEPS_S[:count]).tobytes()
+        elif (stated := len(given) // _STEPS_S.itemsize) != count:
+            errors[row] = RequestError.at("times_s", cause=f"there are {stated} times for {count} poses")
+        times += given
     if errors:
         raise InvalidRows(errors)
-    return _array(times)
+    return np.frombuffer(times)
 
 
 def _check_unit(gaps_s: Floats, starts: Ints, clocks: Sequence[Clock]) -> list[int]:
     """Refuse milliseconds, and give each row's doubt so far. At `starts` are the gaps from the message before."""
-    doubts, between_s = rules.doubts(gaps_s), gaps_s[starts]
-    doubts[starts] = rules.doubts(between_s, MESSAGE_GAP_S) * (between_s < np.inf)
-    sums = [clock.doubt + more for clock, more in zip(clocks, np.add.reduceat(doubts, starts).tolist(), strict=True)]
+    long_s = np.full(len(gaps_s), float(rules.MILLISECOND_GAP))
+    long_s[starts] = MESSAGE_GAP_S
+    more = np.add.reduceat(rules.doubts(gaps_s, long_s), starts).tolist()
+    # A first message follows an infinite gap, which says nothing.
+    sums = [own - 1 if clock is NO_CLOCK else own + clock.doubt for clock, own in zip(clocks, more, strict=True)]
     if max(sums) >= rules.MILLISECOND_DOUBT:
         rows = [row for row, doubt in enumerate(sums) if doubt >= rules.MILLISECOND_DOUBT]
         raise InvalidRows({row: RequestError.at("times_s", cause=IN_MILLISECONDS) for row in rows})
@@ -181,10 +178,11 @@ def _check_unit(gaps_s: Floats, starts: Ints, clocks: Sequence[Clock]) -> list[i
 def _mend(times_s: Floats, angles_deg: Floats, clock: Clock, doubt: int) -> tuple[Floats, Floats, Clock]:
     """One row's times and poses without jitter and with a gap at each pause, and its clock afterwards."""
     # The end of the earlier messages goes in front, so that a stream reads as its whole history would.
-    earlier = [clock.repeats, len(clock.standing_deg)]
+    standing_deg = np.frombuffer(clock.standing_deg).reshape(-1, 2)
+    earlier = [clock.repeats, len(standing_deg)]
     old = sum(earlier)
     times_s = np.concatenate([np.repeat([clock.last_s - STEP_S, clock.last_s], earlier), times_s])
-    angles_deg = np.concatenate([np.zeros((clock.repeats, 2)), clock.standing_deg, angles_deg])
+    angles_deg = np.concatenate([np.zeros((clock.repeats, 2)), standing_deg, angles_deg])
     index = np.arange(len(times_s))
     starts = index == 0
 
@@ -203,5 +201,5 @@ def _mend(times_s: Floats, angles_deg: Floats, clock: Clock, doubt: int) -> tupl
     last = times_s.searchsorted(times_s[-1])
     repeats = min(int(last - times_s.searchsorted(times_s[last - 1])), rules.MAX_REPEATS) if last else 0
     standing_deg = np.concatenate([angles_deg[last:-1][: 2 * rules.MAX_REPEATS], angles_deg[-1:]])
-    after = Clock(times_s.item(-1), paused_s.item(-1), doubt, standing_deg, repeats)
+    after = Clock(times_s.item(-1), paused_s.item(-1), doubt, standing_deg.tobytes(), repeats)
     return times_s[old:] + paused_s, angles_deg[old:], after

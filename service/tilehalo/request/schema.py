@@ -1,9 +1,11 @@
 """The request and the reply: one definition for every door and for OpenAPI."""
 
-from functools import lru_cache
-from typing import Annotated, Any, Literal, Self
+import struct
+from functools import lru_cache, reduce
+from operator import iadd
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidateAs, ValidationError, model_validator
 
 from tilehalo.errors import RequestError
 from tilehalo.geometry.projections import Layout, Projection
@@ -40,6 +42,23 @@ ReplyField = Literal[
 Pose = Annotated[list[float], Field(min_length=2, max_length=4, fail_fast=True)]
 Time = Annotated[float, Field(ge=-MAX_TIME_S, le=MAX_TIME_S)]
 ViewDeg = Annotated[float, Field(ge=10, le=170)]
+_EACH_POSE = Field(min_length=1, max_length=MAX_POSES, fail_fast=True)
+
+
+def _packed(numbers: list[float]) -> bytes:
+    """As float64, and at once: a batch of long lists would swamp the processor's caches and the garbage collector."""
+    return struct.pack(f"{len(numbers)}d", *numbers)
+
+
+class History(NamedTuple):
+    numbers: bytes
+    """Of all the poses, end to end."""
+    widths: bytes
+    """How many numbers each pose has."""
+
+    @classmethod
+    def of(cls, poses: list[list[float]]) -> "History":
+        return cls(_packed(reduce(iadd, poses, [])), bytes(map(len, poses)))
 
 
 def _whole(value: Any) -> Any:
@@ -128,13 +147,10 @@ class Video(Strict):
 class PredictRequest(Strict):
     """A viewer's recent head poses, and what to say about the next 5 s."""
 
-    history: list[Pose] = Field(
-        min_length=1,
-        max_length=MAX_POSES,
-        fail_fast=True,
-        description="Poses, oldest first. All of them inform the answer.",
+    history: Annotated[History, ValidateAs(Annotated[list[Pose], _EACH_POSE], History.of)] = Field(
+        description="Poses, oldest first. All of them inform the answer."
     )
-    times_s: Annotated[list[Time], Field(min_length=1, max_length=MAX_POSES, fail_fast=True)] | None = Field(
+    times_s: Annotated[bytes, ValidateAs(Annotated[list[Time], _EACH_POSE], _packed)] | None = Field(
         None, description="Each pose's time in real seconds, from any origin. Without it, poses are 0.2 s apart."
     )
     format: Format = Field("yaw_pitch", description="How a pose is written, here and in the reply.")

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tilehalo.geometry.sphere import distance_deg, slerp, to_direction
-from tilehalo.request.history import NEW_STREAM, read_histories
+from tilehalo.request.history import NEW_STREAM, read_histories, to_poses
 from tilehalo.request.memory import PLACES, TRAIL_STEPS
 from tilehalo.request.poses import InvalidRows
 from tilehalo.request.schema import MAX_POSES, PredictRequest
@@ -12,6 +12,10 @@ from tilehalo.request.schema import MAX_POSES, PredictRequest
 
 def request(yaws, **fields):
     return PredictRequest(history=[[float(yaw), float(40 * np.sin(yaw / 50))] for yaw in yaws], **fields)
+
+
+def poses_of(message):
+    return np.frombuffer(message.history.numbers).reshape(-1, 2)
 
 
 def past_of(message, kept=None):
@@ -62,7 +66,7 @@ def test_a_batch_reads_as_each_request_would_alone(rows, origin):
     ]
     past, _ = read_histories(requests, [None] * len(rows), "yaw_pitch")
     for i, own in enumerate(requests):
-        expected, length = plain_reading(own.times_s, own.history), past.length[i]
+        expected, length = plain_reading(np.frombuffer(own.times_s).tolist(), poses_of(own)), past.length[i]
         assert length == len(expected)
         assert distance_deg(past.history_deg[i, -length:], expected).max() < 1e-3
         assert (past.history_deg[i, :-length] == past.history_deg[i, -length]).all()
@@ -83,7 +87,7 @@ def test_a_long_viewing_reads_alike_however_it_is_sent():
     plain = past_of(request(yaws[::18]))
     assert_alike(past_of(request(yaws, times_s=(1.8e9 + times).tolist())), plain)
     assert_alike(streamed([request(part) for part in np.array_split(yaws[::18], 70)])[0], plain)
-    angles = np.array(request(yaws[::18]).history)
+    angles = poses_of(request(yaws[::18]))
     assert pytest.approx(to_direction(angles[np.array(TRAIL_STEPS) - 1]), abs=1e-5) == plain.trail[0].T
 
 
@@ -128,7 +132,7 @@ def test_what_a_stream_keeps_does_not_grow():
     sizes = [streamed([request(np.arange(200))] * messages)[1].nbytes for messages in (1, 20)]
     assert sizes[1] <= sizes[0] + 24 < 4000
     dense = ((i * MAX_POSES + np.arange(MAX_POSES)) * 1e-5 for i in range(3))
-    assert len(streamed([request(times, times_s=times.tolist()) for times in dense])[1].poses) == MAX_POSES
+    assert len(to_poses(streamed([request(times, times_s=times.tolist()) for times in dense])[1].poses)) == MAX_POSES
 
 
 def test_a_stream_cannot_go_back_in_time():

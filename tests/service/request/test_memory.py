@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tilehalo.geometry.sphere import to_direction
-from tilehalo.request.memory import LAGS, SPANS_S, blank, remember, to_ticks, within
+from tilehalo.request.memory import LAGS, SPANS_S, blank, remember, to_ticks
+from tilehalo.request.ragged import within
 
 
 def plain_memory(angles_deg):

@@ -24,7 +24,7 @@ def streamed(yaws, times_s, cuts=None):
     clock, times_read, yaws_read = None, [], []
     for a, b in pairwise([0, *(range(1, len(yaws)) if cuts is None else cuts), len(yaws)]):
         poses = read_poses([request([5]), request(yaws[a:b], times_s[a:b])], [None, clock], "yaw_pitch")
-        clock = poses.clock(1)
+        clock = poses.clocks()[1]
         times_read += poses.times_s[1:].tolist()
         yaws_read += poses.angles_deg[1:, 0].tolist()
     return times_read, yaws_read
@@ -100,13 +100,13 @@ def test_a_turn_in_a_pause_breaks_the_motion(read):
 def test_a_stream_without_times_goes_on_a_step_at_a_time():
     first = read_poses([request([1, 2])], [None], "yaw_pitch")
     assert first.times_s is None
-    assert read_poses([request([3, 4])], [first.clock(0)], "yaw_pitch").times_s == pytest.approx([0.4, 0.6])
+    assert read_poses([request([3, 4])], first.clocks(), "yaw_pitch").times_s == pytest.approx([0.4, 0.6])
 
 
 def test_a_clock_stays_small_through_any_pause():
     times_s = np.minimum(np.arange(MAX_POSES), 1)
-    clock = read_poses([request(np.arange(MAX_POSES) % 90, times_s)], [None], "yaw_pitch").clock(0)
-    assert clock.standing_deg.nbytes < 2500
+    clock = read_poses([request(np.arange(MAX_POSES) % 90, times_s)], [None], "yaw_pitch").clocks()[0]
+    assert len(clock.standing_deg) < 2500
 
 
 @given(

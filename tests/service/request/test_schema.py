@@ -10,7 +10,7 @@ def test_a_flood_of_fields_is_refused_unread_but_the_largest_real_request_is_not
     with pytest.raises(RequestError, match="far more fields"):
         PredictRequest.from_json(json.dumps(dict.fromkeys(range(5000), 0)).encode())
     largest = {"history": [[0.123456, 0]] * MAX_POSES, "video": {"id": ":" * 256, "time_s": 0}}
-    assert len(PredictRequest.from_json(json.dumps(largest).encode()).history) == MAX_POSES
+    assert len(PredictRequest.from_json(json.dumps(largest).encode()).history.widths) == MAX_POSES
 
 
 @pytest.mark.parametrize(
@@ -40,6 +40,6 @@ def test_every_integer_may_be_written_with_a_point():
         return {"history": [[0, 0]], "samples": number(2), "tiles": tiles}
 
     assert json.dumps(PredictRequest.model_json_schema()).count('"integer"') == 4, "add the new field above"
-    plain = PredictRequest.from_python(body(int)).model_dump_json()
-    assert PredictRequest.from_json(json.dumps(body(float)).encode()).model_dump_json() == plain
-    assert PredictRequest.from_python(body(float)).model_dump_json() == plain
+    plain = PredictRequest.from_python(body(int))
+    assert PredictRequest.from_json(json.dumps(body(float)).encode()) == plain
+    assert PredictRequest.from_python(body(float)) == plain

@@ -10,7 +10,8 @@ from tilehalo.errors import TraceError
 from tilehalo.geometry.sphere import Floats, Ints, distance_deg
 from tilehalo.inference.looks import informing, look_up, no_looks
 from tilehalo.request.history import Past, on_the_clock
-from tilehalo.request.memory import PLACES, within
+from tilehalo.request.memory import PLACES
+from tilehalo.request.ragged import within
 from tilehalo.request.schema import MAX_POSES
 from tilehalo.store.blocks import BLOCK, MEMBERS, Audience, Looks, gather, viewer_hash
 from tilehalo.timing import FUTURE, STEP_S
