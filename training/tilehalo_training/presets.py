@@ -51,6 +51,8 @@ class Preset:
     """The share of training windows that get an audience."""
     augment: bool = True
     """Mirror windows, cut their histories, and add faster and slower copies of the traces."""
+    reorient: bool = False
+    """Turn each window to a random yaw and mirror half, or a network that reads absolute yaw learns the videos."""
     skip_first: int = 0
     """Samples at the start of a viewing that are never "now"."""
     calibration_windows: int = 40_000
@@ -87,10 +89,10 @@ THESIS = Preset(
     beta=1e-4,
     batch_size=128,
     learning_rate=5e-4,
-    steps=3_000,
+    steps=4_000,
     passes=60,
-    checks=12,
-    patience=12,
+    checks=16,
+    patience=16,
     history=5,
     kinematics=False,
     refit_marginal=False,
@@ -102,6 +104,7 @@ THESIS = Preset(
     mixture_components=1,
     audience_share=0,
     augment=False,
+    reorient=True,
     skip_first=PAST - 1,
     calibration_windows=1_500,
 )

@@ -6,11 +6,12 @@ import pytest
 import tensorflow as tf
 from scipy.stats import norm
 
+from tilehalo.geometry.sphere import distance_deg
 from tilehalo.request.schema import MAX_SAMPLES
 from tilehalo.timing import FUTURE
 from tilehalo_training.data.windows import Windows
 from tilehalo_training.model.latents import Densities, rate
-from tilehalo_training.model.thesis import VARIANCE_DRAWS, ThesisNetwork
+from tilehalo_training.model.thesis import VARIANCE_DRAWS, ThesisNetwork, reoriented
 from tilehalo_training.optimise import tensors
 from tilehalo_training.presets import THESIS
 
@@ -59,3 +60,14 @@ def test_a_cycle_that_counts_the_rate_once_has_the_same_loss(network, batch):
     whole, rated, unrated = (network.loss(batch, tf.constant([0, 1]), weight)[0].numpy() for weight in (1, 3, 0))
     assert abs(whole - unrated).min() > 0.01
     assert (rated + 2 * unrated) / 3 == pytest.approx(whole, rel=1e-5)
+
+
+def test_a_reoriented_window_is_the_same_motion_at_any_yaw_and_to_either_side(viewers):
+    batch = tensors(Windows(viewers).draw(np.random.default_rng(0), 400, augment=False))
+    moved = reoriented(batch, tf.constant([0, 1]))
+    before, after = (np.concatenate([each.history_deg, each.future_deg], 1) for each in (batch, moved))
+    assert distance_deg(after, after[:, :1]) == pytest.approx(distance_deg(before, before[:, :1]), abs=0.01)
+    assert np.array_equal(after[..., 1], before[..., 1])
+    assert np.histogram(after[:, 0, 0], 4, (-180, 180))[0] == pytest.approx([100] * 4, abs=30)
+    turns = [np.sin(np.radians(path[:, -1, 0] - path[:, 0, 0])) for path in (before, after)]
+    assert (turns[0] * turns[1] > 0).mean() == pytest.approx(0.5, abs=0.1)

@@ -14,6 +14,7 @@ from tilehalo.request.schema import MAX_SAMPLES
 from tilehalo.timing import FUTURE, PAST
 from tilehalo_training.data.windows import Batch
 from tilehalo_training.model.encoder import lstm
+from tilehalo_training.model.features import wrap_deg
 from tilehalo_training.model.latents import Densities, Marginal, Posterior, rate
 from tilehalo_training.model.losses import great_circle_rad
 from tilehalo_training.presets import Preset
@@ -33,6 +34,17 @@ LOGISTIC_SCALE = np.sqrt(3) / np.pi
 
 def _to_picture(angles_deg: tf.Tensor) -> tf.Tensor:
     return angles_deg * (1 / PICTURE_DEG) + MIDDLE
+
+
+def reoriented(batch: Batch, seed: tf.Tensor) -> Batch:
+    """Each window turned to a random yaw, and half of them mirrored. Only the history and the future are changed."""
+    for_side, for_turn = tf.unstack(tf.random.stateless_uniform((2, batch.length.shape[0], 1), seed))
+    side = tf.where(for_side < 0.5, -1.0, 1.0)
+
+    def moved(angles_deg: tf.Tensor) -> tf.Tensor:
+        return tf.stack([wrap_deg(angles_deg[..., 0] * side + 360 * for_turn), angles_deg[..., 1]], 2)
+
+    return batch._replace(history_deg=moved(batch.history_deg), future_deg=moved(batch.future_deg))
 
 
 def _sensitise(cell: keras.layers.LSTMCell, gain: float) -> None:
@@ -93,6 +105,8 @@ class ThesisNetwork(keras.layers.Layer):  # type: ignore[misc]
 
     def loss(self, batch: Batch, seed: tf.Tensor | None, rate_weight: int = 1) -> tuple[tf.Tensor, tf.Tensor]:
         """Each window's loss, and its mean error in radians. Without a `seed`, the latents are their means."""
+        if seed is not None and self.preset.reorient:
+            batch = reoriented(batch, seed + 1)
         pose_deg, drawn = batch.history_deg[:, -1], seed is not None and self.preset.stochastic
         posterior = self.encoder(batch.history_deg, batch.length)
         noise = tf.random.stateless_normal(posterior.mean.shape, seed) if drawn else 0.0

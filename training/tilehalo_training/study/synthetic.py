@@ -1,5 +1,6 @@
 """The rates on the two synthetic sets, each with models of its own: Bell (2021), 4.3.1."""
 
+from dataclasses import replace
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -20,7 +21,8 @@ UNSHIFTED = "unshifted"
 
 def models(lab: Lab, name: str) -> dict[str, Model]:
     train = SETS[name][0](lab.size.synthetic_traces, seed=lab.seed)
-    return {"narrow": lab.model(lab.size.narrow, train), "short": lab.model(lab.size.short, train)}
+    narrow = replace(lab.size.narrow, reorient=False)  # or it would be trained on more than the set's own motion
+    return {"narrow": lab.model(narrow, train), "short": lab.model(lab.size.short, train)}
 
 
 def fresh(lab: Lab, name: str, shift: str | None = None) -> list[Trace]:
