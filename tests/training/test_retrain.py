@@ -3,11 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tests.recordings import write_rows
 from tests.training.altered import altered, no_tiles, small_halos
 from tilehalo.errors import TraceError
 from tilehalo.store.bundle import Bundle
 from tilehalo.store.models import ModelStore
-from tilehalo.traces import read_traces, write_rows
+from tilehalo.traces import read_traces
 from tilehalo_training import retrain as job
 from tilehalo_training.data.synthetic import synthesise
 from tilehalo_training.evaluation.changes import Change

@@ -75,13 +75,10 @@ def _existing(directory: Path) -> Path:
 
 def _age(since_s: float) -> str:
     minutes = max(time.time() - since_s, 0) / 60
-    return (
-        f"{minutes:.0f} min"
-        if minutes < 120
-        else f"{minutes / 60:.0f} h"
-        if minutes < 2880
-        else f"{minutes / 1440:.0f} days"
-    )
+    if minutes < 120:
+        return f"{minutes:.0f} min"
+    hours = minutes / 60
+    return f"{hours:.0f} h" if hours < 48 else f"{hours / 24:.0f} days"
 
 
 def _report(damaged: list[str]) -> None:

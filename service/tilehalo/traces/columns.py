@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tilehalo.errors import TraceError
-from tilehalo.geometry.sphere import Floats
+from tilehalo.geometry.sphere import Floats, Ints
 from tilehalo.request.schema import MAX_VIDEO_ID
 from tilehalo.traces.numbers import Numbers, shown
 from tilehalo.traces.rows import Locate, Rows, Viewing
@@ -85,14 +85,28 @@ def _distinct(columns: Sequence[Any], length: int) -> tuple[Any, Any]:
     return key, np.flatnonzero(np.diff(np.maximum.accumulate(key), prepend=-1))
 
 
+def _numbers(values: Floats | Ints) -> Any:
+    """As `pa.array` would give, but that imports pandas wherever it is installed, which costs a server 40 MB."""
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(values))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def _texts(texts: Sequence[str]) -> Any:
+    """Likewise. An empty text is null."""
+    encoded = [text.encode() for text in texts]
+    sizes = np.array([0, *map(len, encoded)])
+    parts = np.packbits(sizes[1:] > 0, bitorder="little"), sizes.cumsum(dtype=np.int32), b"".join(encoded)
+    return pa.Array.from_buffers(pa.string(), len(texts), list(map(pa.py_buffer, parts)))
+
+
 def to_tables(rows: Rows, escape: Callable[[str], str]) -> Iterator[Any]:
     """At least one table. `split` and `stretch` are left out where no row has one."""
     labels = {
-        name: pa.array([escape(text) if (text := viewing[i]) else None for viewing in rows.viewings], pa.string())
+        name: _texts([escape(text) if (text := viewing[i]) else "" for viewing in rows.viewings])
         for i, name in enumerate(Viewing._fields)
         if name in NAMES or any(viewing[i] for viewing in rows.viewings)
     }
     for begin in range(0, max(len(rows.time_s), 1), BATCH_ROWS):
         part = rows.take(slice(begin, begin + BATCH_ROWS))
-        poses = dict(zip(POSE, (part.time_s, *part.angles_deg.T), strict=True))
-        yield pa.table({name: texts.take(part.viewing) for name, texts in labels.items()} | poses)
+        poses = dict(zip(POSE, map(_numbers, (part.time_s, *part.angles_deg.T)), strict=True))
+        yield pa.table({name: texts.take(_numbers(part.viewing)) for name, texts in labels.items()} | poses)

@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tilehalo.errors import TraceError
 from tilehalo.files import write_atomically
@@ -73,26 +72,8 @@ def write_traces(path: Path, traces: Sequence[Trace]) -> None:
     _write(Path(path), Rows(viewings, viewing, time_s, angles_deg), recorded=False)
 
 
-def write_rows(
-    path: Path,
-    video: Sequence[str],
-    viewer: Sequence[str],
-    time_s: ArrayLike,
-    yaw_deg: ArrayLike,
-    pitch_deg: ArrayLike,
-    stretch: Sequence[int | str] | None = None,
-) -> None:
-    """Write recorded poses, at any rate, as columns of one length. Rows whose `stretch` differs are never joined."""
-    numbers: dict[tuple[str, str, int | str], int] = {}
-    keys = zip(video, viewer, [""] * len(video) if stretch is None else stretch, strict=True)
-    viewing = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int32)
-    poses = np.column_stack([viewing, time_s, yaw_deg, pitch_deg]).astype(np.float64)  # refuses unequal lengths
-    viewings = [Viewing(str(video), str(viewer), None, str(stretch)) for video, viewer, stretch in numbers]
-    write_recording(Path(path), Rows(viewings, viewing, poses[:, 1], poses[:, 2:]))
-
-
 def write_recording(path: Path, rows: Rows) -> None:
-    """The same from arrays, with no Python for each pose: in a server, that would hold up the replies."""
+    """Write recorded poses, at any rate. Rows of two viewings are never joined, if only their `stretch` differs."""
     _write(path, rows, recorded=True)
 
 

@@ -63,8 +63,8 @@ def _as_rows(tails: dict[Viewing, Floats]) -> Rows:
 
 def on_grid(rows: Rows, edges: Ints) -> Iterator[Piece]:
     """A piece for each of `Rows.stretches`. They go through together, in blocks that keep temporary arrays small."""
-    cuts = np.unique(np.searchsorted(edges, np.append(np.arange(0, edges[-1], BLOCK_ROWS), edges[-1])))
-    for a, b in pairwise(cuts):
+    cuts = np.searchsorted(edges, np.append(np.arange(0, edges[-1], BLOCK_ROWS), edges[-1]))
+    for a, b in pairwise(sorted(set(cuts.tolist()))):
         yield from _resample_block(rows.take(slice(edges[a], edges[b])), edges[a : b + 1] - edges[a])
 
 

@@ -7,6 +7,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from tests.recordings import write_rows
 from tests.server import serve
 from tilehalo.client import Client
 from tilehalo.errors import TilehaloError, TraceError
@@ -20,7 +21,7 @@ from tilehalo.replay.strategies import Server
 from tilehalo.replay.viewings import Setup
 from tilehalo.request.schema import Tiles
 from tilehalo.store.audience_folder import add_traces
-from tilehalo.traces import Trace, read_traces, write_rows, write_traces
+from tilehalo.traces import Trace, read_traces, write_traces
 
 TILES = Tiles(columns=12, rows=6)
 SETUP = Setup(Player(TILES, buffer_s=2, delay_s=0.2), Sizes.made_up(TILES, 5, 40), made_up_networks(18))

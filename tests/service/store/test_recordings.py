@@ -72,3 +72,14 @@ worker.flush()
 print(sorted(set(sys.modules) - before), worker.counts["recorded_poses"], worker.counts["learned_blocks"])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[] 150 1\n"
+
+
+def test_recording_does_not_load_pandas(tmp_path):
+    """pyarrow would, wherever it is installed, and that adds 40 MB to a worker."""
+    program = f"""
+import sys, pathlib, importlib.util
+from tilehalo.store.recordings import Recorder
+Recorder(pathlib.Path({str(tmp_path)!r}), 10**6, print)
+print(bool(importlib.util.find_spec("pandas")), "pyarrow" in sys.modules, "pandas" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "True True False\n"

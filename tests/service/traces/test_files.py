@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from tests.recordings import write_rows
 from tilehalo.errors import TraceError
-from tilehalo.traces import Trace, files, read_path, read_traces, write_rows, write_traces
+from tilehalo.traces import Trace, files, read_path, read_traces, write_traces
 
 SHARED = Path(__file__).parents[4] / "shared" / "data"
 
