@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import orjson
 from pydantic import ValidationError
 
 MAX_CAUSES = 10
@@ -9,6 +10,9 @@ MAX_CAUSES = 10
 
 class TilehaloError(Exception):
     """The base of every error whose message is meant for the user."""
+
+    def as_json(self) -> bytes:
+        return orjson.dumps({"detail": getattr(self, "detail", str(self))})
 
 
 class BundleError(TilehaloError):

@@ -13,7 +13,6 @@ from tests.training.altered import altered, no_tiles
 from tilehalo import Predictor
 from tilehalo.traces import write_traces
 from tilehalo_training import cli
-from tilehalo_training.retrain import UNFINISHED
 
 
 @pytest.fixture
@@ -67,9 +66,9 @@ def test_a_failed_night_stays_marked_until_one_ends_well(train, tmp_path):
     assert "no such file or folder" in train(*night, status=1).err
     (tmp_path / "recordings").mkdir()
     train(*night, "--dry-run")
-    assert (tmp_path / "store" / UNFINISHED).exists()
+    assert (tmp_path / "store" / "retraining").exists()
     assert "Nothing was published" in train(*night).out
-    assert not (tmp_path / "store" / UNFINISHED).exists()
+    assert not (tmp_path / "store" / "retraining").exists()
 
 
 @pytest.mark.parametrize("library", ["numpy", "tensorflow"])

@@ -14,7 +14,7 @@ import tf2onnx
 from tilehalo.errors import BundleError
 from tilehalo.geometry.sphere import Floats
 from tilehalo.inference.graphs import Graph, Values, onnxruntime, session_options
-from tilehalo.inference.signatures import SIGNATURES
+from tilehalo.inference.signatures import CROWD, ROWS, SIGNATURES
 from tilehalo.store.bundle import FORMAT_VERSION
 from tilehalo.timing import FUTURE
 from tilehalo_training.data.windows import Batch
@@ -88,7 +88,14 @@ def parts(network: Network | ThesisNetwork) -> dict[str, Part]:
 
 def _convert(name: str, part: Part, values: Values) -> bytes:
     inputs, outputs = GRAPHS[name]
-    signature = [tf.TensorSpec([None, *values[key].shape[1:]], values[key].dtype, key) for key in inputs]
+    shapes = {
+        key: [named if named in (ROWS, CROWD) else size for named, size in zip(shape, values[key].shape, strict=True)]
+        for key, shape in inputs.items()
+    }
+    signature = [
+        tf.TensorSpec([size if isinstance(size, int) else None for size in shape], values[key].dtype, key)
+        for key, shape in shapes.items()
+    ]
     signature += [tf.TensorSpec(array.shape, tf.float32, key) for key, array in part.constants.items()]
     named = tf.function(lambda *values: dict(zip(outputs, part.function(*values), strict=True)))
     logging.getLogger("tf2onnx").setLevel(logging.ERROR)
@@ -97,10 +104,9 @@ def _convert(name: str, part: Part, values: Values) -> bytes:
         raise BundleError(f"{name}.onnx came out with the operators {', '.join(sorted(found))}")
     # The inputs are declared anew: the constants are none, and a preset that ignores one still takes it.
     del model.graph.input[:]
-    for spec in signature[: len(inputs)]:
-        kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(spec.dtype.as_numpy_dtype))
-        shape = ["n" if size is None else size for size in spec.shape.as_list()]
-        model.graph.input.append(onnx.helper.make_tensor_value_info(spec.name, kind, shape))
+    for key, shape in shapes.items():
+        kind = onnx.helper.np_dtype_to_tensor_dtype(values[key].dtype)
+        model.graph.input.append(onnx.helper.make_tensor_value_info(key, kind, shape))
     model.graph.initializer.extend(onnx.numpy_helper.from_array(array, key) for key, array in part.constants.items())
     return _simplify(model.SerializeToString())
 
@@ -116,7 +122,7 @@ def _simplify(content: bytes) -> bytes:
         return path.read_bytes()
 
 
-def _trained_values(graphs: dict[str, Part], batch: Batch) -> Values:
+def trained_values(graphs: dict[str, Part], batch: Batch) -> Values:
     """All that the graphs take and give, from TensorFlow."""
     values: Values = batch._asdict() | {"pose_deg": batch.history_deg[:, -1].copy()}
     values["length"] = batch.length[:, None].astype(np.float32)
@@ -127,12 +133,8 @@ def _trained_values(graphs: dict[str, Part], batch: Batch) -> Values:
     return values
 
 
-def check_parity(network: Network | ThesisNetwork, graphs: dict[str, bytes], batch: Batch) -> None:
-    """Refuse graphs that differ from the network on a batch. tf2onnx carries on after an error, so it must be asked."""
-    _compare(graphs, _trained_values(parts(network), batch))
-
-
-def _compare(graphs: dict[str, bytes], values: Values) -> None:
+def check_parity(graphs: dict[str, bytes], values: Values) -> None:
+    """Refuse graphs that differ from `trained_values`. tf2onnx carries on after an error, so it must be asked."""
     for name, content in graphs.items():
         for key, ours in Graph(name, content, GRAPHS[name], "cpu", {})(values).items():
             theirs = values[key]
@@ -143,7 +145,7 @@ def _compare(graphs: dict[str, bytes], values: Values) -> None:
 def export(network: Network | ThesisNetwork, batch: Batch) -> dict[str, bytes]:
     """The graphs by name. `batch`, with an audience in each row, is what they are checked on."""
     functions = parts(network)
-    values = _trained_values(functions, batch)
+    values = trained_values(functions, batch)
     graphs = {name: _convert(name, part, values) for name, part in functions.items()}
-    _compare(graphs, values)
+    check_parity(graphs, values)
     return graphs

@@ -14,7 +14,7 @@ from tilehalo.store.audiences import Audiences
 from tilehalo.store.blocks import viewer_hash
 from tilehalo.store.bundle import FORMAT_VERSION, SHIPPED, Bundle
 from tilehalo.store.junk import without_junk
-from tilehalo.store.models import ModelStore
+from tilehalo.store.models import RETRAINING, ModelStore
 from tilehalo.timing import FUTURE
 from tilehalo.traces import Trace
 from tilehalo_training.calibrate import calibrate
@@ -26,8 +26,6 @@ from tilehalo_training.presets import Preset
 from tilehalo_training.provenance import was_seen
 from tilehalo_training.publish import Say, add_version
 
-UNFINISHED = "retraining"
-"""A file in the store, from a job's start until one ends well. Servers report it, and an alert watches them."""
 GATE_ONE_IN = 4
 MOST_HOURS = 200
 """Of recordings, to use in one night. It bounds the job's memory and time."""
@@ -37,11 +35,11 @@ LEAST_GAIN = 0.05
 
 @contextmanager
 def watched(store: ModelStore) -> Iterator[None]:
-    """Leaves `UNFINISHED` behind if the block fails or the process is killed."""
+    """Leaves `RETRAINING` behind if the block fails or the process is killed."""
     store.directory.mkdir(parents=True, exist_ok=True)
-    (store.directory / UNFINISHED).touch()
+    (store.directory / RETRAINING).touch()
     yield
-    (store.directory / UNFINISHED).unlink(missing_ok=True)
+    (store.directory / RETRAINING).unlink(missing_ok=True)
 
 
 def is_held_out(viewer: str) -> bool:

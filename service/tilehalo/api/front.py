@@ -16,7 +16,6 @@ from tilehalo.api.posts import MAX_BODY_BYTES, Posts
 from tilehalo.api.refusals import HEADERS_OF, Refusal, status_of
 from tilehalo.api.stream import Streams
 from tilehalo.engine.engine import Engine
-from tilehalo.engine.jobs import error_json
 from tilehalo.engine.metrics import REQUESTS, ROUTES, SHED, STATUSES
 from tilehalo.errors import Overloaded, TilehaloError
 
@@ -66,7 +65,7 @@ class Front:
     async def _refuse(self, error: TilehaloError, scope: Scope, receive: Receive, send: Send) -> None:
         if isinstance(error, Overloaded):
             self._board.add(SHED, error.ran_out)
-        response = Response(error_json(error), status := status_of(error), HEADERS_OF.get(status), "application/json")
+        response = Response(error.as_json(), status := status_of(error), HEADERS_OF.get(status), "application/json")
         await response(scope, receive, partial(self._send_counted, _route(scope), send))
 
     async def _send_counted(self, route: str, send: Send, message: Message) -> None:

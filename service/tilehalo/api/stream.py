@@ -12,7 +12,6 @@ from tilehalo.api.buffers import Buffers
 from tilehalo.api.refusals import status_of
 from tilehalo.engine.batcher import Batcher
 from tilehalo.engine.engine import Engine
-from tilehalo.engine.jobs import error_json
 from tilehalo.engine.metrics import REQUEST_SECONDS, REQUESTS, SHED, STREAMS
 from tilehalo.engine.streams import Message
 from tilehalo.errors import Overloaded
@@ -32,11 +31,12 @@ class Streams:
         self._closes_at: dict[asyncio.Task[Any] | None, float] = {}  # by each open stream's task, on the loop's clock
 
     def drain(self, within_s: float) -> None:
-        self._engine.draining, now, due = True, asyncio.get_running_loop().time(), self._engine.on_loop().deadlines.due
+        self._engine.draining, deadlines = True, self._engine.on_loop().deadlines
+        deadlines.earliest = now = deadlines.loop.time()
         for task, closes_at in self._closes_at.items():
             self._closes_at[task] = min(closes_at, now + random.uniform(0, within_s))
-            if task in due:
-                due[task] = min(due[task], self._closes_at[task])
+            if task in deadlines.due:
+                deadlines.due[task] = min(deadlines.due[task], self._closes_at[task])
 
     async def answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         await receive()
@@ -92,6 +92,6 @@ class Streams:
             engine.board.add(REQUESTS, "/stream", status_of(reply))
             if isinstance(reply, Overloaded):
                 raise reply
-            reply = error_json(reply)
+            reply = reply.as_json()
         self._buffers.hold(stream, stream.kept.nbytes + len(reply))
         return reply.decode()

@@ -1,7 +1,7 @@
 """A batch call. Each of its requests is treated like one sent alone."""
 
 from tilehalo.engine.batcher import Batcher
-from tilehalo.engine.jobs import Job, Outcome, error_json
+from tilehalo.engine.jobs import Job, Outcome
 from tilehalo.errors import Failed, Overloaded, RequestError, TilehaloError
 from tilehalo.inference.predictor import Answer
 from tilehalo.request.messages import MAX_REQUEST_BYTES, split_batch
@@ -28,7 +28,7 @@ class Call:
             if self.refused:
                 item.outcome.cancel()  # so that it is not run
             else:
-                results.append(result if isinstance(result := await item.outcome, bytes) else error_json(result))
+                results.append(result if isinstance(result := await item.outcome, bytes) else result.as_json())
         return self.refused or b'{"results":[%b]}' % b",".join(results)
 
 

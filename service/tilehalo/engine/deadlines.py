@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable
+from math import inf
 from typing import Any
 
 SWEEP_S = 0.1
@@ -12,11 +13,13 @@ class Deadlines:
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
         self.due: dict[asyncio.Task[Any] | None, float] = {}  # for each task that is waiting, on the loop's clock
+        self.earliest = inf  # none is due before this, so most sweeps need not look
         self._sweep()
 
     async def wait(self, awaitable: Awaitable[Any], due: float) -> Any:
         """Its result, or TimeoutError up to SWEEP_S after `due`."""
         self.due[task := asyncio.current_task(self.loop)] = due
+        self.earliest = min(self.earliest, due)
         try:
             return await awaitable
         except asyncio.CancelledError as cancelled:
@@ -27,7 +30,8 @@ class Deadlines:
             del self.due[task]
 
     def _sweep(self) -> None:
-        now = self.loop.time()
-        for task in [task for task, due in self.due.items() if due <= now and task]:
-            task.cancel(PASSED)
+        if (now := self.loop.time()) >= self.earliest:
+            for task in [task for task, due in self.due.items() if due <= now and task]:
+                task.cancel(PASSED)
+            self.earliest = min(self.due.values(), default=inf)
         self.loop.call_later(SWEEP_S, self._sweep)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import orjson
 
-from tilehalo.errors import RequestError, TilehaloError
+from tilehalo.errors import TilehaloError
 from tilehalo.inference.predictor import Answer
 from tilehalo.request.history import Kept
 from tilehalo.request.schema import PredictRequest
@@ -13,10 +13,6 @@ from tilehalo.request.schema import PredictRequest
 Clock = Callable[[], float]
 Outcome = bytes | TilehaloError
 """A reply's JSON, or why there is none."""
-
-
-def error_json(error: TilehaloError) -> bytes:
-    return orjson.dumps({"detail": error.detail if isinstance(error, RequestError) else str(error)})
 
 
 class Job:

@@ -6,8 +6,8 @@ import numpy as np
 
 from tilehalo.geometry.sphere import Floats, Ints
 from tilehalo.inference.calibration import Calibrator
-from tilehalo.inference.graphs import Values
-from tilehalo.inference.network import Network, Rows
+from tilehalo.inference.graphs import Rows, Values
+from tilehalo.inference.network import Network
 
 PATHS_AT_ONCE = 16
 """Rows. More would grow ONNX Runtime's arena for good."""

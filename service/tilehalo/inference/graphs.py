@@ -9,13 +9,15 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 from tilehalo.errors import BundleError
-from tilehalo.inference.signatures import ROWS, Shape, Shapes, Signature
+from tilehalo.geometry.sphere import Ints
+from tilehalo.inference.signatures import CROWD, ROWS, Shape, Shapes, Signature
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read at import
 import onnxruntime as onnxruntime
 
 Device = Literal["cpu", "cuda"]
 Values = dict[str, NDArray[Any]]
+Rows = list[int] | Ints | slice
 CPU: tuple[str, dict[str, str]] = "CPUExecutionProvider", {}
 # The encoder subtracts yaws in a matrix product, and TF32's ten bits would round them to an eighth of a degree.
 CUDA = "CUDAExecutionProvider", {"use_tf32": "0"}
@@ -63,8 +65,8 @@ def _session(name: str, content: bytes, device: Device) -> onnxruntime.Inference
 
 
 def _fits(size: Any, wanted: int | str, sizes: dict[str, int]) -> bool:
-    """The number of rows must be left open. The first graph to name any other size settles it."""
-    if wanted == ROWS:
+    """The numbers of rows and of members must be left open. The first graph to name any other size settles it."""
+    if wanted in (ROWS, CROWD):
         return not isinstance(size, int)
     if not isinstance(size, int):
         return False
@@ -89,7 +91,7 @@ class Graph:
         _check(name, {value.name: value.shape for value in self._session.get_inputs()}, signature.inputs, sizes)
         _check(name, {value.name: value.shape for value in self._session.get_outputs()}, signature.outputs, sizes)
 
-    def __call__(self, values: Values, rows: list[int] | slice = slice(None), **others: NDArray[Any]) -> Values:
+    def __call__(self, values: Values, rows: Rows = slice(None), **others: NDArray[Any]) -> Values:
         """Run it on some rows of `values`. Inputs among `others` are taken whole."""
         inputs = {name: values[name][rows] for name in self._inputs if name not in others} | others
         return dict(zip(self._outputs, self._session.run(self._outputs, inputs), strict=True))

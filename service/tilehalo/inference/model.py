@@ -40,7 +40,7 @@ class Model:
     def _try_out(self) -> None:
         draws, counts = np.random.RandomState(0), np.array([1, 5, 5 * PAST])
         angles_deg = draws.uniform(-1, 1, (counts.sum(), 2)) * np.repeat([0, 1, 90], counts)[:, None]
-        looks = no_looks(2)
+        looks = no_looks(2, members=3)
         looks[0] = draws.randint(-73, 74, looks.shape[1:])
         try:
             with np.errstate(all="ignore"):
@@ -78,7 +78,7 @@ class Model:
             values["audience"][rows] = counts = informing(looks).sum(1)
             if not counts.all():
                 rows, looks = rows[counts > 0], looks[counts > 0]
-        self.network.run(values, rows.tolist(), looks)
+        self.network.run(values, rows, looks)
         return self.calibrated(values)
 
     def calibrated(self, values: Values) -> Forecast:

@@ -5,17 +5,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tilehalo.geometry.sphere import Floats
-from tilehalo.inference.graphs import Device, Graph, Values
+from tilehalo.geometry.sphere import Floats, Ints
+from tilehalo.inference.graphs import Device, Graph, Rows, Values
 from tilehalo.inference.signatures import SIGNATURES
 from tilehalo.request.memory import TRAIL_STEPS
 from tilehalo.request.schema import MAX_SAMPLES
-from tilehalo.store.blocks import Looks
+from tilehalo.store.blocks import MEMBERS, Looks
 
 LOAD_PAUSE_S = 0.005
 """Loading a graph holds the GIL. A pause between two lets a server's event loop catch up."""
-
-Rows = list[int] | slice
+AUDIENCES_AT_ONCE = 32
+"""Rows. More would outgrow the processor's cache."""
 
 
 class Network:
@@ -30,13 +30,15 @@ class Network:
             self.graphs[name] = Graph(name, contents[name], signature, device, self.sizes)
             time.sleep(LOAD_PAUSE_S)
 
-    def run(self, values: Values, watched: list[int], looks: Looks | None) -> None:
+    def run(self, values: Values, watched: Ints, looks: Looks | None) -> None:
         """Add to `values` all that every answer needs. The rows `watched` have the audiences `looks`."""
         values |= self.graphs["encoder"](values)
         values |= self.graphs["marginal"](values)
         values["summary"] = np.zeros((len(values["length"]), self.sizes["seconds"], self.sizes["summary"]), np.float32)
-        if watched and looks is not None:
-            values["summary"][watched] = self._summary(values, watched, looks)
+        if looks is not None:
+            for first in range(0, len(watched), AUDIENCES_AT_ONCE):
+                part = slice(first, first + AUDIENCES_AT_ONCE)
+                values["summary"][watched[part]] = self._summary(values, watched[part], looks[part])
         values |= self._decode(values)
 
     def _summary(self, values: Values, rows: Rows, looks: Looks) -> Floats:
@@ -66,7 +68,8 @@ class FormatOneNetwork(Network):
         self._noise = draws.randn(MAX_SAMPLES, 2, self.sizes["latent"]).astype(np.float32)
 
     def _summary(self, values: Values, rows: Rows, looks: Looks) -> Floats:
-        return super()._summary(values, rows, np.ascontiguousarray(looks[:, :, len(TRAIL_STEPS) :]))
+        absent = [(0, 0)] * 3 + [(0, MEMBERS - looks.shape[3])]
+        return super()._summary(values, rows, np.pad(looks[:, :, len(TRAIL_STEPS) :], absent))
 
     def _decode(self, values: Values) -> Values:
         return self.graphs["decoder"](values, noise=np.zeros_like(values["mean"]), masks=self._masks)

@@ -20,11 +20,10 @@ from tilehalo.inference.model import CHUNK, Model
 from tilehalo.inference.replies import Reply, write_replies
 from tilehalo.request.history import NEW_STREAM, Kept, read_histories
 from tilehalo.request.poses import InvalidRows
-from tilehalo.request.schema import PredictRequest, Video
-from tilehalo.store.audiences import Audiences, key_of
+from tilehalo.request.schema import PredictRequest
+from tilehalo.store.audiences import Audiences, key_of, tick_of
 from tilehalo.store.blocks import Looks, viewer_hash
 from tilehalo.store.bundle import SHIPPED, Bundle
-from tilehalo.timing import STEP_S
 
 _NO_STREAM = NEW_STREAM, b""
 
@@ -43,10 +42,6 @@ class Answer:
     def path(self) -> tuple[Floats, Floats]:
         """The positions in the picture's frame, and the halo, whichever fields were asked for."""
         return self.forecast.positions_deg[self.row].copy(), self.forecast.halo_deg[self.row].copy()
-
-
-def _tick(video: Video) -> int:
-    return round(video.time_s / STEP_S)
 
 
 class Predictor:
@@ -128,16 +123,16 @@ class Predictor:
     def _looks(self, requests: list[PredictRequest]) -> tuple[list[int], Looks | None]:
         if self.audiences is None:
             return [], None
-        found = {
-            row: (video, block)
+        found = [
+            (row, video, block)
             for row, request in enumerate(requests)
-            if (video := request.video) is not None and (block := self.audiences.block(key_of(video))) is not None
-        }
-        looks = no_looks(len(found))
-        for out, (row, (video, block)) in zip(looks, found.items(), strict=True):
+            if (video := request.video) and (block := self.audiences.block(key_of(video)))
+        ]
+        looks = no_looks(len(found), max((len(block.viewers) for *_, block in found), default=0))
+        for out, (row, video, block) in zip(looks, found, strict=True):
             viewer = requests[row].viewer
-            look_up(block, _tick(video), video.rate, None if viewer is None else viewer_hash(viewer), out)
-        return list(found), looks
+            look_up(block, tick_of(video), video.rate, None if viewer is None else viewer_hash(viewer), out)
+        return [row for row, *_ in found], looks
 
 
 def _as_builtin(value: Any) -> Any:

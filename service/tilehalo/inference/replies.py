@@ -10,8 +10,8 @@ import numpy as np
 
 from tilehalo.geometry.sphere import Floats, wrap_deg
 from tilehalo.inference.forecast import Forecast
+from tilehalo.inference.graphs import Rows
 from tilehalo.inference.model import Model
-from tilehalo.inference.network import Rows
 from tilehalo.inference.segments import add_tiles
 from tilehalo.request.formats import NOTATIONS
 from tilehalo.request.schema import PredictRequest

@@ -8,9 +8,10 @@ from tilehalo.request.schema import MAX_SAMPLES
 from tilehalo.store.blocks import MEMBERS
 from tilehalo.timing import FUTURE, PAST
 
-ROWS = "n"
+ROWS, CROWD = "n", "members"
+"""The sizes that differ from one call to the next."""
 Shape = tuple[int | str, ...]
-"""A name other than `ROWS` stands for a size that the bundle chooses, and that its graphs must agree on."""
+"""Any other name stands for a size that the bundle chooses, and that its graphs must agree on."""
 Shapes = dict[str, Shape]
 
 
@@ -47,9 +48,7 @@ SIGNATURES: dict[int, dict[str, Signature]] = {
     },
     2: _BOTTLENECK
     | {
-        "audience": Signature(
-            _HISTORY | {"trail": (ROWS, 3, _TRAIL), "looks": (ROWS, 3, len(STEPS), MEMBERS)}, _SUMMARY
-        ),
+        "audience": Signature(_HISTORY | {"trail": (ROWS, 3, _TRAIL), "looks": (ROWS, 3, len(STEPS), CROWD)}, _SUMMARY),
         "decoder": Signature(_POSTERIOR | _POSE | _SUMMARY | {"memory": (ROWS, *memory.SHAPE)}, _PREDICTION | _GIST),
         "sampler": Signature(_POSTERIOR | _POSE | _GIST, {"paths": (ROWS, MAX_SAMPLES, FUTURE, 2)}),
         "ensemble": Signature(_HISTORY | _MEAN, _EPISTEMIC),

@@ -22,8 +22,8 @@ SEEK_S = 1.0
 """A video's clock that goes back by more, or runs further ahead of its rate, has jumped. A stall is no jump."""
 
 _BACK = np.arange(1 - PAST, 1)
-_REACH_S = (PAST - 1) * STEP_S + MAX_GAP_S + 0.01
-"""The oldest pose that can still bracket the oldest sample."""
+_REACH_S = (PAST - 1) * STEP_S + 2 * ROUNDING_S
+"""How far back the oldest sample lies."""
 
 
 class Past(NamedTuple):
@@ -184,7 +184,8 @@ class _Path:
     def recent_poses(self) -> list[bytes]:
         """Of each row, those that a later history can still need."""
         since_s = np.maximum(self._ends_s - _REACH_S, self._begins_s)[self._last_stretch]
-        return cut(self._poses, np.maximum(self._axis_s.searchsorted(since_s), self._ends - MAX_POSES), self._ends)
+        firsts = self._axis_s.searchsorted(since_s, "right") - 1  # the last pose at or before that time
+        return cut(self._poses, np.maximum(firsts, self._ends - MAX_POSES), self._ends)
 
     def tick_times(self, before: Sequence[Kept], new: Ints) -> _Ticks:
         """A stretch's ticks begin with it, unless it carries on from the poses before a row's `new` ones."""

@@ -35,8 +35,12 @@ Stamp = tuple[int, int, int] | None
 logger = logging.getLogger(__name__)
 
 
+def tick_of(video: Video) -> int:
+    return round(video.time_s / STEP_S)
+
+
 def key_of(video: Video) -> Key:
-    return video.id, round(video.time_s / STEP_S) // BLOCK
+    return video.id, tick_of(video) // BLOCK
 
 
 @dataclass(slots=True)
@@ -86,9 +90,6 @@ class Audiences:
         self._laying = Lock()  # so that a block that is being read misses no journal that arrives meanwhile
         if not serving:
             self.refresh()
-
-    def is_cached(self, key: Key) -> bool:
-        return key in self._cache
 
     def cached(self, key: Key) -> Block | None:
         entry = self._entry(key)

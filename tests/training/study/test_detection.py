@@ -1,13 +1,6 @@
 import numpy as np
-import pytest
-from sklearn.metrics import roc_auc_score
 
-from tilehalo_training.study.detection import auroc, tails
-
-
-def test_auroc_agrees_with_scikit_learn_through_ties():
-    familiar, strange = np.split(np.random.default_rng(0).integers(5, size=70) + (np.arange(70) >= 30), [30])
-    assert auroc(familiar, strange) == pytest.approx(roc_auc_score(np.arange(70) >= 30, [*familiar, *strange]))
+from tilehalo_training.study.detection import tails
 
 
 def test_rates_that_leave_by_both_tails_need_the_two_sided_score():

@@ -14,6 +14,7 @@ from tilehalo.traces import Trace
 from tilehalo_training.data.corpus import group
 from tilehalo_training.data.pointer import pointer_traces
 from tilehalo_training.data.windows import Windows
+from tilehalo_training.evaluation.faults import epistemic_figures
 from tilehalo_training.evaluation.tiles import TileOutcome
 from tilehalo_training.evaluation.trial import Trial, run_trial
 
@@ -112,7 +113,7 @@ def evaluate(
     for name, other in others.items():
         measured = error_figures(other)
         figures |= {f"{figure}_{name}": measured[figure] for figure in ("error_ratio", "halo_coverage")}
-    return Evaluation(trial, tiles, figures)
+    return Evaluation(trial, tiles, figures | epistemic_figures(model, trial.history_deg))
 
 
 def as_rows(figures: Mapping[str, Figures]) -> list[list[str]]:

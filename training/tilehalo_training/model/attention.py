@@ -1,6 +1,7 @@
 """What the audience says to this viewer: attention over its members, in the viewer's frame.
 
-Members stay on the last axis throughout, where ONNX Runtime vectorises. An absent member's direction is all zeros.
+Members stay on the last axis throughout, where ONNX Runtime vectorises. An absent member's direction is all zeros, and
+changes nothing, so that axis can be of any length.
 """
 
 from typing import NamedTuple
@@ -9,9 +10,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tilehalo.inference.looks import FUTURE_STEPS, NOW, PAST_STEPS, STEPS
+from tilehalo.geometry.sphere import Floats
+from tilehalo.inference.looks import FUTURE_STEPS, NOW, PAST_STEPS
 from tilehalo.request.memory import TRAIL_STEPS
-from tilehalo.store.blocks import MEMBERS, UNIT
+from tilehalo.store.blocks import UNIT
 from tilehalo.timing import FUTURE, PAST
 from tilehalo_training.model.features import FOLD, RADIAN
 
@@ -26,54 +28,82 @@ SHARPNESS = 4.0
 """Nearness is exp(SHARPNESS × (cos angle − 1)): a half at 34°, and next to nothing for an absent member."""
 MOST_SCORE = 12.0
 
-# A rotation about z, flattened, as a linear map of (cos, sin, 1).
-_TURN = np.array([[1, 0, 0, 0, 1, 0, 0, 0, 0], [0, 1, 0, -1, 0, 0, 0, 0, 0], [0] * 8 + [1]], np.float32)
-
 
 class Scene(NamedTuple):
     """The viewer and the members, turned so that the viewer's yaw is now zero."""
 
     viewer: tf.Tensor
     """(batch, 3, OLD + LAGS), with zeros where the history does not reach."""
-    members: tf.Tensor
-    """(batch, 3, len(STEPS), MEMBERS)"""
-    present: tf.Tensor
-    """(batch, len(STEPS), MEMBERS)"""
+    past: tf.Tensor
+    """(batch, 3, OLD + LAGS, members)"""
+    ahead: tf.Tensor
+    """(batch, 3 * AHEAD, members)"""
+    were_present: tf.Tensor
+    """(batch, OLD + LAGS, members)"""
+    will_be_present: tf.Tensor
+    """(batch, AHEAD, members)"""
     nearness: tf.Tensor
-    """(batch, OLD + LAGS, MEMBERS)"""
+    """(batch, OLD + LAGS, members)"""
+
+
+def _angles() -> tuple[Floats, Floats]:
+    """From a flattened history to angles, and their phases, so that one cosine gives all that `_viewer` needs."""
+    yaw, pitch = (np.eye(2 * PAST)[:, axis::2][:, np.array(PAST_STEPS) - 1] for axis in (0, 1))
+    now, fixed, to_sine = yaw[:, -1:], 0 * yaw, -np.pi / 2
+    of_pitch = [(pitch, 0), (pitch, 0), (pitch, to_sine)]
+    of_yaw = [(yaw - now, 0), (yaw - now, to_sine), (fixed, 0)]
+    zero, one = (0 * now, to_sine), (0 * now, 0)
+    turn = [(now, 0), (now, to_sine), zero, (-now, to_sine), (now, 0), zero, zero, zero, one]
+    matrices, phases = zip(*of_pitch, *of_yaw, *turn, strict=True)
+    widths = [matrix.shape[1] for matrix in matrices]
+    return (np.hstack(matrices) * RADIAN).astype(np.float32), np.repeat(phases, widths).astype(np.float32)
+
+
+_ANGLES, _PHASES = _angles()
+
+
+def _viewer(history_deg: tf.Tensor, length: tf.Tensor, trail: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """`Scene.viewer`, and the rotation into its frame, (batch, 3, 3)."""
+    cosines = tf.cos(tf.reshape(history_deg, [-1, 2 * PAST]) @ _ANGLES + _PHASES)
+    of_pitch, of_yaw, turn = tf.split(cosines, [3 * LAGS, 3 * LAGS, 9], 1)
+    reached = tf.cast(length > -np.tile(PAST_STEPS, 3).astype(np.float32), tf.float32)
+    turn = tf.reshape(turn, [-1, 3, 3])
+    return tf.concat([turn @ trail, tf.reshape(of_pitch * of_yaw * reached, [-1, 3, LAGS])], 2), turn
+
+
+def _flat(directions: tf.Tensor) -> tf.Tensor:
+    """(batch, 3 * steps, members) from (batch, 3, steps, members)."""
+    return tf.reshape(directions, [-1, 3 * directions.shape[2], tf.shape(directions)[3]])
 
 
 def _scene(history_deg: tf.Tensor, length: tf.Tensor, trail: tf.Tensor, looks: tf.Tensor) -> Scene:
-    yaw, pitch = tf.unstack(tf.gather(history_deg, [PAST - 1 + step for step in PAST_STEPS], axis=1) * RADIAN, axis=2)
-    recent = tf.stack([tf.cos(pitch) * tf.cos(yaw), tf.cos(pitch) * tf.sin(yaw), tf.sin(pitch)], 1)
-    recent *= tf.cast(length > -np.array(PAST_STEPS, np.float32), tf.float32)[:, None]
-    turn = tf.reshape(tf.concat([tf.cos(yaw[:, -1:]), tf.sin(yaw[:, -1:])], 1) @ _TURN[:2] + _TURN[2], [-1, 3, 3])
-    viewer = turn @ tf.concat([trail, recent], 2)
-    flat = tf.reshape(tf.cast(looks, tf.float32), [-1, 3, len(STEPS) * MEMBERS])
-    members = tf.reshape((turn * (1 / UNIT)) @ flat, [-1, 3, len(STEPS), MEMBERS])
+    viewer, turn = _viewer(history_deg, length, trail)
+    by_axis = tf.reshape(tf.cast(looks, tf.float32), [tf.shape(looks)[0], 3, -1])
+    members = tf.ensure_shape(tf.reshape((turn * (1 / UNIT)) @ by_axis, tf.shape(looks)), looks.shape)
     present = tf.minimum(tf.reduce_sum(tf.abs(members), 1) * 2, 1)
-    cosine = tf.reduce_sum(members[:, :, : NOW + 1] * viewer[..., None], 1)
-    return Scene(viewer, members, present, tf.exp(cosine * SHARPNESS - SHARPNESS))
+    past, ahead = tf.split(members, [NOW + 1, AHEAD], 2)
+    cosine = tf.reduce_sum(past * viewer[..., None], 1)
+    nearness = tf.exp(cosine * SHARPNESS - SHARPNESS)
+    were_present, will_be_present = tf.split(present, [NOW + 1, AHEAD], 1)
+    return Scene(viewer, past, _flat(ahead), were_present, will_be_present, nearness)
 
 
 def _following(scene: Scene, informing: tf.Tensor) -> list[tf.Tensor]:
     """Each (batch, OLD + LAGS): how near this viewer has been to the audience, beside how near it keeps to itself."""
-    past = np.s_[..., : NOW + 1, :]
-    count = tf.squeeze(tf.matmul(scene.present[past], informing, transpose_b=True), 2)
+    each = tf.transpose(informing, [0, 2, 1])
+    count = tf.squeeze(scene.were_present @ each, 2)
     known = tf.minimum(count, 1) * tf.reduce_sum(tf.square(scene.viewer), 1)
     count = tf.maximum(count, 1)
-    near = tf.squeeze(tf.matmul(scene.nearness, informing, transpose_b=True), 2) / count
-    flat = tf.reshape(scene.members[past], [-1, 3 * (NOW + 1), MEMBERS])
-    centre = tf.reshape(tf.matmul(flat, informing, transpose_b=True), [-1, 3, NOW + 1]) / count[:, None]
-    agreement = tf.reduce_sum(tf.square(centre), 1)
+    near = tf.squeeze(scene.nearness @ each, 2) / count
+    total = tf.reshape(_flat(scene.past) @ each, [-1, 3, NOW + 1])
+    agreement = tf.reduce_sum(tf.square(total), 1) / tf.square(count)
     return [known, known * (0.5 * tf.math.log(near + 0.01) + 1), known * agreement]
 
 
 class Attention(keras.layers.Layer):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
-        self.from_path = self.add_weight((HIDDEN, 3 * (LAGS + AHEAD)))
-        self.from_gaps = self.add_weight((HIDDEN, LAGS + 1 + OLD + LAGS))
+        self.from_member = self.add_weight((HIDDEN, 3 * (LAGS + AHEAD) + (LAGS + 1) + (OLD + LAGS)))
         self.from_viewer = keras.layers.Dense(HIDDEN)
         self.to_score = self.add_weight((HEADS, HIDDEN))
         self.overall = keras.layers.Dense(OVERALL, "relu")
@@ -83,16 +113,16 @@ class Attention(keras.layers.Layer):  # type: ignore[misc]
         self.to_summary = keras.layers.Dense(SUMMARY)
 
     def call(self, history_deg: tf.Tensor, length: tf.Tensor, trail: tf.Tensor, looks: tf.Tensor) -> tf.Tensor:
-        """With looks (batch, 3, len(STEPS), MEMBERS), gives (batch, SECONDS, SUMMARY)."""
+        """With looks (batch, 3, len(STEPS), members), gives (batch, SECONDS, SUMMARY)."""
         scene = _scene(history_deg, length, trail, looks)
-        informing = tf.reduce_max(scene.present[:, NOW + 1 :], 1, keepdims=True)  # (batch, 1, members)
+        informing = tf.reduce_max(scene.will_be_present, 1, keepdims=True)  # (batch, 1, members)
         own = tf.reshape(scene.viewer, [-1, 3 * (NOW + 1)])
         scores = tf.exp(self._scores(scene, own)) * informing  # (batch, heads, members)
         mass = tf.reduce_sum(scores, 2) + 1e-3
         weight = scores / mass[..., None]
         count = tf.reduce_sum(informing, 2)
         about = [
-            tf.reshape(tf.matmul(weight, scene.members[:, :, NOW], transpose_b=True), [-1, HEADS * 3]),
+            tf.reshape(tf.matmul(weight, scene.past[:, :, NOW], transpose_b=True), [-1, HEADS * 3]),
             tf.reshape(tf.matmul(weight, scene.nearness, transpose_b=True), [-1, HEADS * (NOW + 1)]),
             0.3 * tf.math.log(mass),
             tf.sqrt(tf.reduce_sum(weight * weight, 2) + 1e-6),  # near 1 when a single member has all the say
@@ -106,12 +136,11 @@ class Attention(keras.layers.Layer):  # type: ignore[misc]
 
     def _scores(self, scene: Scene, own: tf.Tensor) -> tf.Tensor:
         """Each head's regard for each member: by where they go, and how near to the viewer they are and have been."""
-        path = scene.members[:, :, OLD:]
-        apart = path[:, :, :LAGS] - scene.viewer[:, :, OLD:, None]
+        recent = scene.past[:, :, OLD:]
+        apart = recent - scene.viewer[:, :, OLD:, None]
         drift = (apart[:, :, -1:] - apart[:, :, -3:-2]) * 2
         gaps = tf.sqrt(tf.reduce_sum(tf.square(tf.concat([apart, drift], 2)), 1) + 1e-4)
-        hidden = self.from_path @ tf.reshape(path, [-1, 3 * (LAGS + AHEAD), MEMBERS])
-        hidden += self.from_gaps @ tf.concat([gaps, scene.nearness], 1)
+        hidden = self.from_member @ tf.concat([_flat(recent), scene.ahead, gaps, scene.nearness], 1)
         hidden = tf.nn.relu(hidden + self.from_viewer(own)[..., None])
         return tf.clip_by_value(self.to_score @ hidden, -MOST_SCORE, MOST_SCORE)
 
@@ -122,10 +151,9 @@ class Attention(keras.layers.Layer):  # type: ignore[misc]
 
 def _pooled(scene: Scene, weight: tf.Tensor) -> tf.Tensor:
     """(batch * SECONDS, …): where each head's members look in each second, and how many of them are still there."""
-    ahead = tf.reshape(scene.members[:, :, NOW + 1 :], [-1, 3 * AHEAD, MEMBERS])
-    x, y = ahead[:, :AHEAD], ahead[:, AHEAD : 2 * AHEAD]
+    x, y = scene.ahead[:, :AHEAD], scene.ahead[:, AHEAD : 2 * AHEAD]
     # The second harmonic of yaw tells an audience split between two places from one that is spread out.
-    values = tf.concat([ahead, x * x - y * y, 2 * x * y, scene.present[:, NOW + 1 :]], 1)
-    kinds = values.shape[1] // AHEAD
-    pooled = tf.reshape(tf.matmul(weight, values, transpose_b=True), [-1, HEADS * kinds, SECONDS, AHEAD // SECONDS])
-    return tf.reshape(tf.transpose(pooled, [0, 2, 1, 3]), [-1, HEADS * kinds * AHEAD // SECONDS])
+    values = tf.concat([scene.ahead, x * x - y * y, 2 * x * y, scene.will_be_present], 1)
+    kinds, each_second = values.shape[1] // AHEAD, AHEAD // SECONDS * HEADS
+    pooled = tf.reshape(tf.matmul(values, weight, transpose_b=True), [-1, kinds, SECONDS, each_second])
+    return tf.reshape(tf.transpose(pooled, [0, 2, 1, 3]), [-1, kinds * each_second])

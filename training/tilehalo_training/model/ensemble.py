@@ -19,6 +19,8 @@ PRIOR = 2.0
 """The size of the random functions, in `UNIT_DEG`, for inputs of unit size."""
 MOVE_GAIN, CHANGE_GAIN, UP_GAIN = 0.05, 0.2, 2.0
 """An input is a move plus its change from the move before, weighed so that both are of about unit size."""
+STATISTIC_GAIN, POLE_GAIN = 3.0, 2.0
+"""The statistics are few beside the moves, and so is the pitch, whose square sets a stare at a pole apart."""
 SOFT_DEG = 2.0
 
 _CHANGES = np.eye(MOVES) - np.eye(MOVES, k=1)
@@ -31,7 +33,7 @@ class Ensemble(keras.layers.Layer):  # type: ignore[misc]
         """`statistics` is how many of each latent's last dimensions are fixed statistics of the motion."""
         super().__init__()
         self.members, self.statistics = members, statistics
-        inputs = 2 * MOVES + 2 * statistics + 1
+        inputs = 2 * MOVES + 2 * statistics + 2
         self.first, self.first_bias = self._weights(inputs, HIDDEN), self.add_weight((members, 1, HIDDEN), "zeros")
         self.second, self.second_bias = self._weights(HIDDEN, HIDDEN), self.add_weight((members, 1, HIDDEN), "zeros")
         self.last = self._weights(HIDDEN, OUTPUTS, 0.1)
@@ -49,7 +51,9 @@ class Ensemble(keras.layers.Layer):  # type: ignore[misc]
         motion = features.motion(history_deg)
         fixed = [tf.stop_gradient(mean[:, i, mean.shape[2] - self.statistics :]) for i in (0, 1) if self.statistics]
         moves = [motion.right @ _TO_INPUTS, motion.up @ (_TO_INPUTS * UP_GAIN)]
-        inputs = tf.concat([*moves, *fixed, motion.pitch_deg[:, -1:] * PITCH_GAIN], 1)[None]
+        pitch = motion.pitch_deg[:, -1:] * PITCH_GAIN
+        posture = [pitch, pitch * pitch * POLE_GAIN]
+        inputs = tf.concat([*moves, *(each * STATISTIC_GAIN for each in fixed), *posture], 1)[None]
         hidden = tf.nn.relu(tf.nn.relu(inputs @ self.first + self.first_bias) @ self.second + self.second_bias)
         prior = tf.nn.relu(inputs @ self.prior_first + self.prior_bias) @ self.prior_last
         return tf.reshape((hidden @ self.last + prior) * UNIT_DEG, [self.members, -1, 2, len(KNOTS)])

@@ -8,9 +8,10 @@ from sklearn.manifold import TSNE
 from sklearn.metrics import pairwise_distances
 
 from tilehalo.geometry.sphere import Floats
+from tilehalo_training.evaluation.faults import auroc
 from tilehalo_training.presets import Preset
 from tilehalo_training.study import synthetic
-from tilehalo_training.study.detection import Encoding, auroc, detect, encode
+from tilehalo_training.study.detection import Encoding, detect, encode
 from tilehalo_training.study.lab import OTHER, Figures, Lab
 
 SHIFTS = {"hard": "10 points", "simple": "sigma 1"}

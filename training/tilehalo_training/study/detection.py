@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.stats import rankdata
 
 from tilehalo.geometry.sphere import Floats
 from tilehalo.inference.model import CHUNK, Model
 from tilehalo.timing import PAST
 from tilehalo.traces import Trace
 from tilehalo_training.evaluation.evaluate import settled
+from tilehalo_training.evaluation.faults import auroc
 from tilehalo_training.study.lab import Figures, Lab
 
 RATES = {"h": (1, 0), "c": (0, 1), "h+c": (1, 1)}
@@ -36,12 +36,6 @@ def encode(lab: Lab, model: Model, traces: Sequence[Trace]) -> Encoding:
         parts.append((posterior["mean"], graphs["marginal"](posterior)["rate"]))
     latents, rate = map(np.concatenate, zip(*parts, strict=True))
     return Encoding(latents.reshape(len(first), count, 2, -1), rate.reshape(len(first), count, 2))
-
-
-def auroc(familiar: Floats, strange: Floats) -> float:
-    """The chance that a strange score is above a familiar one, with a tie as half."""
-    ranks = rankdata(np.concatenate([strange.ravel(), familiar.ravel()]))[: strange.size]
-    return float((ranks.mean() - (strange.size + 1) / 2) / familiar.size)
 
 
 def tails(familiar: Floats, strange: Floats) -> Figures:
