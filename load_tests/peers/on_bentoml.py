@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import Any
 
 import bentoml
 from fastapi import Response
@@ -17,8 +18,9 @@ class Predict:
         self.model = Model()
 
     @bentoml.api(route="/predict")  # type: ignore[untyped-decorator]
-    async def single(self, request: PredictRequest, /) -> bytes:
-        return Response(self.model.replies([request])[0], media_type="application/json")  # type: ignore[return-value]
+    async def single(self, fields: dict[str, Any], /) -> bytes:
+        (reply,) = self.model.replies([PredictRequest.from_python(fields)])
+        return Response(reply, media_type="application/json")  # type: ignore[return-value]
 
 
 if __name__ == "__main__":

@@ -30,6 +30,8 @@ US, OLD = "tilehalo", "0.1.0"
 MOSEC_BATCHES = (8, 32)
 HALVINGS = 5
 """They find the number of viewers to 3% of what the throughput would allow."""
+TRIES = 2
+"""One hiccup of the machine would otherwise halve the result."""
 
 
 class Contender(NamedTuple):
@@ -47,8 +49,12 @@ async def held(bench: Bench, server: Server, workload: Workload, hz: float, peak
             viewers = max(1, round((low + high) / 2))
             await generator.resize(viewers if workload.route == "/stream" else CONNECTIONS)
             await generator.greet(peak_per_s)
-            tally = bench.check(await generator.pace(viewers * hz, bench.seconds), workload)
-            low, high = (viewers, high) if tally.ms(99) < HELD_P99_MS else (low, viewers)
+            for _ in range(TRIES):
+                if bench.check(await generator.pace(viewers * hz, bench.seconds), workload).ms(99) < HELD_P99_MS:
+                    low = viewers
+                    break
+            else:
+                high = viewers
     return low
 
 
