@@ -1,13 +1,12 @@
 """What every peer runs: our predictor, validation and JSON writer, so that only the server differs."""
 
-import gc
 import os
 from collections.abc import Sequence
 from typing import Any
 
 import orjson
 
-from tilehalo import Predictor
+from tilehalo import Predictor, heap
 from tilehalo.errors import RequestError
 from tilehalo.request.schema import PredictRequest
 
@@ -19,8 +18,7 @@ NO_TELEMETRY: Any = {"tracing": False, "metrics": False, "logs": False}
 class Model:
     def __init__(self) -> None:
         self.predictor = Predictor(audience=SETTINGS["audience"])
-        gc.set_threshold(20_000)  # as `tilehalo serve` does
-        gc.freeze()
+        heap.settle()  # as `tilehalo serve` does
 
     def replies(self, requests: Sequence[PredictRequest]) -> list[bytes]:
         for request in requests:

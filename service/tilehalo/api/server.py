@@ -1,7 +1,6 @@
 """`tilehalo serve`: the app, handed to uvicorn, which does HTTP, WebSockets, workers and draining."""
 
 import asyncio
-import gc
 import logging
 import math
 import os
@@ -19,6 +18,7 @@ import loky
 import uvicorn
 from uvicorn.config import STARTUP_FAILURE
 
+from tilehalo import heap
 from tilehalo.api.app import behind_front
 from tilehalo.api.front import Front
 from tilehalo.engine import logs
@@ -129,7 +129,6 @@ def worker_app() -> Front:
         signal.signal(number, lambda *signalled: (loop.call_soon_threadsafe(drain), uvicorns(*signalled)))
     # The loop gives up the GIL many times a batch, and each time would wait this long for a loading thread.
     sys.setswitchinterval(1e-4)
-    gc.set_threshold(20_000)  # a batch's lists all die together, by their reference counts
-    gc.freeze()  # collections need not walk the libraries
+    heap.settle()
     logs.event(logging.INFO, "a worker is ready", model=engine.model.predictor.version)
     return app

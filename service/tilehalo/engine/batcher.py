@@ -15,13 +15,11 @@ from tilehalo.errors import Failed, Overloaded, RequestError
 from tilehalo.inference.predictor import Predictor
 from tilehalo.request.schema import PredictRequest
 
-TURN_S = 0.004
-"""How long one batch should hold the event loop, and so how long a probe waits under load."""
-# A cost is a rough time, in plain requests. It only has to keep a batch near TURN_S.
+# A cost is a rough time, in plain requests. It only has to keep a batch near its `turn_s`.
 COST_PER_BODY_BYTE = 1 / 2000
 COST_PER_SAMPLE = 1 / 2
 COST_OF_TILES, COST_PER_TILE = 1, 1 / 400
-MIN_BATCH_COST, FIRST_BATCH_COST, MAX_BATCH_COST = 24, 96, 256
+MIN_COST_PER_S, MAX_COST_PER_S = 6_000, 64_000
 SETTLING_ROUNDS = 3
 """A request that has been read reaches the queue a round later. Left behind, it would pay for a batch of its own."""
 ALWAYS_ADMITTED = 32
@@ -35,7 +33,7 @@ class Limits(NamedTuple):
     patience_s: float  # and is shed once it has waited this long in the queue
     table_s: float  # or this long for its tile table
     audience_s: float  # after this long, it goes without its audience
-    rush: int = 1  # batches are this many times larger, and so more efficient, while over two turns of work wait
+    turn_s: float  # how long a full batch holds the event loop. A longer one does more for its time
 
 
 class Batcher:
@@ -48,7 +46,7 @@ class Batcher:
         self._builder = ThreadPoolExecutor(1, "tables")
         self._aside: set[asyncio.Task[None]] = set()
         self._scheduled = False
-        self._batch_cost: float = FIRST_BATCH_COST
+        self._cost_per_s: float = MIN_COST_PER_S
         self._paces_s = deque([QUICKEST_PACE_S] * PACES, PACES)
         self._pace_s = QUICKEST_PACE_S
         self._behind_since: float | None = None
@@ -96,8 +94,8 @@ class Batcher:
     def _measure(self, started: float, taken: int, cost: float) -> None:
         """Learn from a full batch. A small one says little, since most of its time is fixed."""
         now = self._clock()
-        fitting = cost * TURN_S / max(now - started, QUICKEST_PACE_S)
-        self._batch_cost = min(max((self._batch_cost + fitting) / 2, MIN_BATCH_COST), MAX_BATCH_COST)
+        measured = cost / max(now - started, QUICKEST_PACE_S)
+        self._cost_per_s = min(max((self._cost_per_s + measured) / 2, MIN_COST_PER_S), MAX_COST_PER_S)
         # From the end of the last batch, so that reading, writing and the other queue count too.
         self._paces_s.append((now - (self._behind_since or started)) / max(taken, 1))
         self._behind_since, self._pace_s = now, max(median(self._paces_s), QUICKEST_PACE_S)
@@ -108,8 +106,7 @@ class Batcher:
         while len(queue) > ALWAYS_ADMITTED and now - queue[0].queued_at > self._limits.patience_s:
             queue.popleft().end(Overloaded("queue"))
         jobs, requests, cost = [], [], 0.0
-        behind = self._pace_s > QUICKEST_PACE_S and len(queue) * self._pace_s > 2 * TURN_S  # at a pace that is known
-        while queue and cost < self._batch_cost * (self._limits.rush if behind else 1):
+        while queue and cost < self._cost_per_s * self._limits.turn_s:
             if (job := queue.popleft()).outcome.done():
                 continue
             cost += 1 + len(job.body) * COST_PER_BODY_BYTE

@@ -21,7 +21,7 @@ from tilehalo.store.capture import Capture
 
 POLL_S = 0.5
 STUCK_S = 10.0
-BULK = Limits(queue_s=2, patience_s=30, table_s=30, audience_s=2)
+BULK = Limits(queue_s=2, patience_s=30, table_s=30, audience_s=2, turn_s=0.004)
 
 
 class OnLoop(NamedTuple):
@@ -35,7 +35,7 @@ class Engine:
 
     def __init__(self, settings: Settings, board: Board, clock: Clock = time.monotonic) -> None:
         self.settings, self.board, self.clock = settings, board, clock
-        self._live = Limits(settings.queue_s, patience_s=4 * settings.queue_s, table_s=10, audience_s=0.5, rush=4)
+        self._live = Limits(settings.queue_s, patience_s=4 * settings.queue_s, table_s=10, audience_s=0.5, turn_s=0.016)
         if (folder := settings.audience) and board.inherited is None:  # a replacement worker carries on without it
             if settings.learn:
                 folder.mkdir(parents=True, exist_ok=True)

@@ -1,9 +1,9 @@
 """Which model a worker serves. The store is polled, since file events miss symlink swaps and network volumes."""
 
-import ctypes
 import logging
 from collections.abc import Hashable
 
+from tilehalo import heap
 from tilehalo.engine.board import Board
 from tilehalo.engine.jobs import Clock
 from tilehalo.engine.logs import event
@@ -37,8 +37,7 @@ class Reloader:
     def _switch(self, choice: Choice) -> None:
         self.predictor = Predictor(choice[1], version=choice[0], audience=self._audiences, device=self._device)
         self._served, self.drift = choice, self._board.serving(self.predictor.version)
-        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # glibc would keep what the old model has freed
-            trim(0)
+        heap.release()
 
     def poll(self) -> bool:
         """Follow the store, and say whether its current version is served. It blocks, so it is meant for a thread."""

@@ -1,10 +1,12 @@
 """The request and the reply: one definition for every door and for OpenAPI."""
 
 import struct
+from contextlib import suppress
 from functools import lru_cache, reduce
 from operator import iadd
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
+import orjson
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidateAs, ValidationError, model_validator
 
 from tilehalo.errors import RequestError
@@ -19,6 +21,8 @@ MAX_FACE_CUTS = 16
 """The most columns and rows on each face of a cube."""
 MAX_COLONS = 1000
 """Room for every field, and for a video id made of nothing else."""
+LONG_BODY_BYTES = range(2 << 10, 256 << 10)
+"""Those of long histories, which orjson reads three times as fast as pydantic does."""
 MAX_TIME_S = 1e13
 """Above any clock in seconds or milliseconds, and low enough that a float still resolves a step."""
 
@@ -83,6 +87,10 @@ class Strict(BaseModel):
         # Each unknown field makes an error, and a body of nothing else would hold up other requests for 0.1 s.
         if len(body) > 16 * MAX_COLONS and body.count(b":") > MAX_COLONS:
             raise RequestError.at(cause="there are far more fields than a request has")
+        if len(body) in LONG_BODY_BYTES:
+            # On a fault pydantic reads it after all, since it names the place, and in JSON's terms.
+            with suppress(orjson.JSONDecodeError, RequestError):
+                return cls.from_python(orjson.loads(body))
         try:
             request: Self = cls.__pydantic_validator__.validate_json(body)
         except ValidationError as error:

@@ -63,7 +63,7 @@ async def test_a_caller_that_gives_up_costs_nothing_and_takes_nothing_with_it(ri
 async def test_overload_is_shed_at_the_measured_pace_and_then_passes(rig):
     rig.cost_s = 0.002
     burst = [rig.submit(PLAIN) for _ in range(1000)]
-    await burst[250]  # by now the pace is known
+    await burst[320]  # by now the pace is known
     assert rig.submit(PLAIN).result().ran_out == "queue"
     outcomes = [await outcome for outcome in burst]
     answered = sum(isinstance(outcome, bytes) for outcome in outcomes)
@@ -83,26 +83,14 @@ async def test_one_slow_batch_is_not_overload(rig):
 
 
 @simulated
-async def test_batches_shrink_until_they_hold_the_loop_briefly(rig):
-    rig.cost_s = 0.0001
-    first_s = []
-    for _ in range(6):
-        began, outcomes = CLOCK.now, [rig.submit(PLAIN) for _ in range(100)]
-        await outcomes[0]
-        first_s.append(CLOCK.now - began)
-        await outcomes[-1]
-    assert first_s[0] > 0.008
-    assert 0.003 < first_s[-1] < 0.005
-
-
-@simulated
-async def test_batches_grow_while_several_turns_of_work_are_waiting(rig):
-    rig.cost_s = 0.0001
-    outcomes = [rig.submit(PLAIN) for _ in range(2000)]
-    await outcomes[1200]
-    began = CLOCK.now
-    await turns(1)
-    assert 0.012 < CLOCK.now - began < 0.025
+async def test_batches_grow_and_shrink_to_hold_the_loop_for_one_turn(rig):
+    for rig.cost_s in (0.00002, 0.0001):
+        for _ in range(6):
+            began, outcomes = CLOCK.now, [rig.submit(PLAIN) for _ in range(900)]
+            await outcomes[0]
+            first_s = CLOCK.now - began
+            await outcomes[-1]
+        assert 0.012 < first_s < 0.02
 
 
 @simulated

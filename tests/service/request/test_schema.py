@@ -1,9 +1,11 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tilehalo.errors import RequestError
-from tilehalo.request.schema import MAX_POSES, PredictRequest
+from tilehalo.request.schema import LONG_BODY_BYTES, MAX_POSES, PredictRequest
 
 
 def test_a_flood_of_fields_is_refused_unread_but_the_largest_real_request_is_not():
@@ -28,9 +30,10 @@ def test_a_flood_of_fields_is_refused_unread_but_the_largest_real_request_is_not
         ('{"history": [[0, 0]], "tiles": {"columns": 17, "rows": 2, "projection": "eac"}}', ["tiles"]),
     ],
 )
-def test_an_error_names_the_place(body, place):
+@pytest.mark.parametrize("size", [0, LONG_BODY_BYTES.start])
+def test_an_error_names_the_place(body, place, size):
     with pytest.raises(RequestError) as error:
-        PredictRequest.from_json(body.encode())
+        PredictRequest.from_json(body.encode().ljust(size))
     assert error.value.detail[0]["loc"] == ["body", *place]
 
 
@@ -43,3 +46,20 @@ def test_every_integer_may_be_written_with_a_point():
     plain = PredictRequest.from_python(body(int))
     assert PredictRequest.from_json(json.dumps(body(float)).encode()) == plain
     assert PredictRequest.from_python(body(float)) == plain
+
+
+scalars = st.sampled_from([None, True, 0, 1, 12, 12.0, 0.7, -1e400, 10**30, 10**400, "a", "omaf", "tiles", "\ud800"])
+values = st.recursive(scalars, lambda inner: st.lists(inner, max_size=3), max_leaves=6)
+parts = st.dictionaries(st.sampled_from(["columns", "rows", "segments", "id", "time_s"]), scalars)
+
+
+@given(st.dictionaries(st.sampled_from(list(PredictRequest.model_fields)), values | parts, max_size=2))
+def test_a_long_body_reads_as_a_short_one(fields):
+    def outcome(body):
+        try:
+            return PredictRequest.from_json(body)
+        except RequestError as error:
+            return error.detail
+
+    body = json.dumps({"history": [[0, 1.5]]} | fields).encode()
+    assert outcome(body.ljust(LONG_BODY_BYTES.start)) == outcome(body)

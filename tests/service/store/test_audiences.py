@@ -167,6 +167,5 @@ def test_an_answer_is_the_same_beside_larger_audiences_in_a_long_batch(tmp_path)
     replies = predictor.predict_many(requests)
     assert [reply["audience"] > 8 for reply in replies[-3:]] == [False, False, True]
     for request, reply in zip(requests, replies, strict=True):
-        assert np.array(reply["positions"]) == pytest.approx(
-            np.array(predictor.predict(**request)["positions"]), abs=0.01
-        )
+        alone = predictor.predict(**request)
+        assert np.array(reply["positions"]) == pytest.approx(np.array(alone["positions"]), abs=0.01)
