@@ -76,7 +76,7 @@ SERVED = Preset(
     batch_size=256,
     learning_rate=5e-3,
     steps=50_000,
-    passes=20,
+    passes=4,  # by 12, a few hours of traces are learnt by heart
     patience=20,  # the loss falls most at the end, with the learning rate
 )
 THESIS = Preset(

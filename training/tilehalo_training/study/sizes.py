@@ -38,7 +38,14 @@ FULL = Size(
     served=SERVED,
     thesis=THESIS,
     short=replace(
-        SERVED, name="short", steps=600, checks=1, audience_share=0, pointer_share=0, calibration_windows=_FEW
+        SERVED,
+        name="short",
+        steps=600,
+        passes=20,
+        checks=1,
+        audience_share=0,
+        pointer_share=0,
+        calibration_windows=_FEW,
     ),
     narrow=replace(
         THESIS,
