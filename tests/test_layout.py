@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 SERVICE = ROOT / "service/tilehalo"
-LEAVES = ["errors", "files", "cache", "heap", "timing"]
+LEAVES = ["errors", "files", "cache", "process", "timing"]
 FOLDERS = ["geometry", "request", "traces", "store", "inference", "engine", "api", "client", "replay"]
 ORDER = [*LEAVES, *FOLDERS, "cli", "__main__"]
 """Each imports only from those before it."""

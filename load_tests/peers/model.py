@@ -1,12 +1,13 @@
 """What every peer runs: our predictor, validation and JSON writer, so that only the server differs."""
 
+import gc
 import os
 from collections.abc import Sequence
 from typing import Any
 
 import orjson
 
-from tilehalo import Predictor, heap
+from tilehalo import Predictor, process
 from tilehalo.errors import RequestError
 from tilehalo.request.schema import PredictRequest
 
@@ -17,8 +18,9 @@ NO_TELEMETRY: Any = {"tracing": False, "metrics": False, "logs": False}
 
 class Model:
     def __init__(self) -> None:
+        process.configure_heap()  # as `tilehalo serve` does, and likewise the freeze
         self.predictor = Predictor(audience=SETTINGS["audience"])
-        heap.settle()  # as `tilehalo serve` does
+        gc.freeze()
 
     def replies(self, requests: Sequence[PredictRequest]) -> list[bytes]:
         for request in requests:

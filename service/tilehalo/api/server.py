@@ -1,6 +1,7 @@
 """`tilehalo serve`: the app, handed to uvicorn, which does HTTP, WebSockets, workers and draining."""
 
 import asyncio
+import gc
 import logging
 import math
 import os
@@ -18,7 +19,7 @@ import loky
 import uvicorn
 from uvicorn.config import STARTUP_FAILURE
 
-from tilehalo import heap
+from tilehalo import process
 from tilehalo.api.app import behind_front
 from tilehalo.api.front import Front
 from tilehalo.engine import logs
@@ -103,6 +104,7 @@ def _announce(host: str, port: int, workers: int) -> None:
 def worker_app() -> Front:
     """The app of `create_app`. Nobody can add middleware here, so `Front` goes outside FastAPI's own, which is slow."""
     logs.configure()
+    process.configure_heap()
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own would keep 30 MB between recordings
     settings = Settings.read()
     board = Board(settings.metrics_dir)
@@ -129,6 +131,6 @@ def worker_app() -> Front:
         signal.signal(number, lambda *signalled: (loop.call_soon_threadsafe(drain), uvicorns(*signalled)))
     # The loop gives up the GIL many times a batch, and each time would wait this long for a loading thread.
     sys.setswitchinterval(1e-4)
-    heap.settle()
+    gc.freeze()  # collections need not walk the libraries
     logs.event(logging.INFO, "a worker is ready", model=engine.model.predictor.version)
     return app

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from tilehalo import process
 from tilehalo.engine import metrics
 from tilehalo.engine.batcher import Batcher, Limits
 from tilehalo.engine.board import Board
@@ -86,6 +87,8 @@ class Engine:
             watcher.join(2 * POLL_S)
 
     def _watch(self, poll: Callable[[], bool], stale: metrics.Gauge) -> None:
+        if stale is metrics.MODEL_STALE:  # the audiences' watcher starts the threads that requests wait for
+            process.yield_to_replies()
         while not self._stopping.wait(POLL_S):
             self.board.set(stale, time.monotonic() + STUCK_S if poll() else time.monotonic())
             self.board.count_cpu()

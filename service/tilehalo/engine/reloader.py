@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Hashable
 
-from tilehalo import heap
+from tilehalo import process
 from tilehalo.engine.board import Board
 from tilehalo.engine.jobs import Clock
 from tilehalo.engine.logs import event
@@ -37,7 +37,7 @@ class Reloader:
     def _switch(self, choice: Choice) -> None:
         self.predictor = Predictor(choice[1], version=choice[0], audience=self._audiences, device=self._device)
         self._served, self.drift = choice, self._board.serving(self.predictor.version)
-        heap.release()
+        process.release_heap()
 
     def poll(self) -> bool:
         """Follow the store, and say whether its current version is served. It blocks, so it is meant for a thread."""

@@ -2,8 +2,6 @@
 
 import atexit
 import logging
-import os
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -12,6 +10,7 @@ from threading import Event, Lock, Thread
 
 from cachetools import LRUCache
 
+from tilehalo import process
 from tilehalo.errors import TilehaloError
 from tilehalo.store.audience_folder import LIMIT_BYTES
 from tilehalo.store.audiences import Audiences
@@ -22,8 +21,6 @@ from tilehalo.store.recordings import Recorder
 PERIOD_S = 0.8
 """With readers that refresh twice a second, a stream joins its audience within 2 s."""
 CLOSE_S = 5.0
-NICENESS = 10
-"""A write takes tens of milliseconds with thousands of streams. On a busy core, it then gets a tenth of the time."""
 MOST_RECENT_VIEWERS = 10_000
 COUNTERS: dict[str, tuple[str, tuple[str, ...]]] = {
     "recorded_poses": ("Poses written to recordings.", ()),
@@ -104,8 +101,7 @@ class Capture:
         self._count("unrecorded_streams", 1, reason)
 
     def _run(self, closing: Event, kind: str, job: Job, at_close: list[Job]) -> None:
-        if sys.platform == "linux":  # elsewhere the whole process would be made nice
-            os.nice(NICENESS)
+        process.yield_to_replies()
         while not closing.wait(PERIOD_S):
             self._attempt(kind, job)
         for last in at_close:
