@@ -4,6 +4,7 @@ import ctypes
 import gc
 import os
 import sys
+from contextlib import suppress
 
 NICENESS = 10
 """On a busy core, a thread that is this nice gets a tenth of the time."""
@@ -34,4 +35,5 @@ def release_heap() -> None:
 def yield_to_replies() -> None:
     """For a thread whose jobs take tens of milliseconds, as loading a model or writing a recording does."""
     if sys.platform == "linux":  # elsewhere the whole process would be made nice
-        os.nice(NICENESS)
+        with suppress(OSError):  # a sandbox may forbid it
+            os.nice(NICENESS)
