@@ -45,5 +45,5 @@ def granian(bench: Bench, python: Path) -> AbstractContextManager[Server]:
     """Our own app, under another ASGI server."""
     port = free_port()
     serve: list[Word] = [python, "-m", "granian", "--interface", "asgi", "--loop", "uvloop", "--http", "1"]
-    serve += ["--host", LOOPBACK, "--port", port, "--factory", "tilehalo.api:create_app"]
+    serve += ["--host", LOOPBACK, "--port", port, "--factory", "load_tests.peers.on_granian:app"]
     return running(serve, port, env={"TILEHALO_AUDIENCE": str(bench.audience)})
